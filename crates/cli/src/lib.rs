@@ -1,0 +1,25 @@
+//! The `scalelab` command line. It is a library so that `cargo xtask` runs the same code.
+
+mod commands;
+mod exit;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+pub use commands::Command;
+pub use exit::exit_code;
+
+/// Given this much compute, how big a language model should I train, and on how many tokens?
+#[derive(Debug, Parser)]
+#[command(name = "scalelab", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Runs the command named by the process's arguments.
+pub fn main() -> ExitCode {
+    exit_code(Cli::parse().command.run())
+}

@@ -1,0 +1,5 @@
+//! The `scalelab` binary.
+
+fn main() -> std::process::ExitCode {
+    scalelab::main()
+}

@@ -1,0 +1,1 @@
+//! SIMD kernels and threads that train transformers on a CPU.

@@ -1,0 +1,1 @@
+//! Run tables to scaling laws, intervals and allocations.

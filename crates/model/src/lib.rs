@@ -1,0 +1,1 @@
+//! A decoder-only transformer with a manual backward pass, for any back end.

@@ -1,0 +1,21 @@
+//! The back-end seam of scalelab.
+//!
+//! A back end implements two traits. [`Ops`] is a handful of coarse, fused operations that write
+//! into preallocated buffers; a [`Network`] is written once against it. [`Device`] owns the
+//! scheduling: it turns a network into a [`Session`] that trains and evaluates.
+
+mod device;
+pub mod dropout;
+mod error;
+mod operations;
+mod params;
+
+pub use device::{
+    AdamW, Device, Mode, Network, Precision, Session, SessionSpec, State, StepStats, Workspace,
+};
+pub use error::{Error, Result};
+pub use operations::{
+    Attention, AttentionSaved, BatchShape, Embedding, Gradient, HostBatch, Linear, NO_TARGET, Norm,
+    NormGradients, Ops, Scalar, Weights,
+};
+pub use params::{Matrix, ParamLayout, Role, Tensor};

@@ -1,0 +1,1 @@
+//! Scaling-law results as one offline HTML page with SVG plots.

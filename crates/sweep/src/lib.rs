@@ -1,0 +1,1 @@
+//! Plans, job identity, the study folder and executors.
