@@ -53,7 +53,13 @@ pub enum Mode {
 pub trait Workspace<O: Ops>: Send + 'static {
     /// Stores each token's loss in `batch`. With `gradient`, which needs [`Mode::Train`], dropout is
     /// on and the backward pass adds to it.
-    fn run(&mut self, ops: &mut O, weights: &Weights<O>, batch: &mut O::Batch, gradient: Option<Gradient<'_, O>>) -> Result<()>;
+    fn run(
+        &mut self,
+        ops: &mut O,
+        weights: &Weights<O>,
+        batch: &mut O::Batch,
+        gradient: Option<Gradient<'_, O>>,
+    ) -> Result<()>;
 }
 
 /// A language model written against [`Ops`].

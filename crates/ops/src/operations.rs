@@ -205,10 +205,22 @@ pub trait Ops: Sized + Send + 'static {
     fn pack(&mut self, weights: &mut Weights<Self>) -> Result<()>;
 
     /// `out[t] = tokens[id[t]] + positions[t mod context]`.
-    fn embed(&mut self, weights: &Weights<Self>, tables: Embedding, batch: &Self::Batch, out: &mut Self::Acts) -> Result<()>;
+    fn embed(
+        &mut self,
+        weights: &Weights<Self>,
+        tables: Embedding,
+        batch: &Self::Batch,
+        out: &mut Self::Acts,
+    ) -> Result<()>;
 
     /// Adds each row of `d_out` to the gradients of the table rows that made it.
-    fn embed_backward(&mut self, grads: &mut Self::Flat, tables: Embedding, batch: &Self::Batch, d_out: &Self::Acts) -> Result<()>;
+    fn embed_backward(
+        &mut self,
+        grads: &mut Self::Flat,
+        tables: Embedding,
+        batch: &Self::Batch,
+        d_out: &Self::Acts,
+    ) -> Result<()>;
 
     /// `sum = residual + dropout(branch)` and `normed = LayerNorm(sum)`. No residual means zero.
     fn add_norm(
