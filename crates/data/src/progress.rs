@@ -1,0 +1,65 @@
+//! Reports from long steps.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// A step that can take long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Step {
+    /// Fetching a file from the hub.
+    Download,
+    /// Gathering the prose of the Rust documentation.
+    Extract,
+    /// Checking and hashing a corpus.
+    Read,
+    /// Training a tokenizer.
+    TrainTokenizer,
+    /// Turning text into tokens.
+    Tokenize,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Download => "downloading",
+            Self::Extract => "gathering the Rust documentation",
+            Self::Read => "reading the corpus",
+            Self::TrainTokenizer => "training the tokenizer",
+            Self::Tokenize => "tokenizing",
+        })
+    }
+}
+
+/// How far a step has come. A step that the cache makes needless reports nothing.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    /// The step.
+    pub step: Step,
+    /// Bytes handled so far.
+    pub done: u64,
+    /// Bytes in all, where that is known.
+    pub total: Option<u64>,
+}
+
+/// The caller's callback, if there is one.
+#[derive(Clone, Default)]
+pub(crate) struct Reporter(Option<Arc<dyn Fn(Progress) + Send + Sync>>);
+
+impl Reporter {
+    pub fn new(callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(callback)))
+    }
+
+    pub fn report(&self, step: Step, done: u64, total: Option<u64>) {
+        if let Some(callback) = &self.0 {
+            callback(Progress { step, done, total });
+        }
+    }
+}
+
+impl fmt::Debug for Reporter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reporter").finish_non_exhaustive()
+    }
+}

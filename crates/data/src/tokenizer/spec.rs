@@ -1,0 +1,85 @@
+//! How a user names a tokenizer.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, is_hub_id};
+
+const BPE_SIZES: std::ops::RangeInclusive<usize> = 256..=1 << 20;
+
+/// Which tokenizer to use. It parses from, prints as and is serialised as the user's own string.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum TokenizerSpec {
+    /// `bytes`: one token a byte.
+    Bytes,
+    /// `bpe:N`: a byte-level BPE of `N` entries, trained on the training split.
+    Bpe(usize),
+    /// The `tokenizer.json` of a model on the hub, such as `openai-community/gpt2`.
+    Hub(String),
+    /// A `tokenizer.json`, or a folder that holds one.
+    File(PathBuf),
+}
+
+impl Default for TokenizerSpec {
+    fn default() -> Self {
+        Self::Bpe(512)
+    }
+}
+
+impl FromStr for TokenizerSpec {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let lower = text.to_ascii_lowercase();
+        if lower == "bytes" {
+            Ok(Self::Bytes)
+        } else if let Some(size) = lower.strip_prefix("bpe:") {
+            size.parse().ok().filter(|size| BPE_SIZES.contains(size)).map(Self::Bpe).ok_or_else(|| {
+                let (least, most) = BPE_SIZES.into_inner();
+                Error::BadInput(format!(
+                    "tokenizer `{text}`: the size must be a number from {least} to {most}"
+                ))
+            })
+        } else if Path::new(text).exists() || lower.ends_with(".json") {
+            Ok(Self::File(text.into()))
+        } else if is_hub_id(text) {
+            Ok(Self::Hub(text.into()))
+        } else if text.contains(std::path::is_separator) {
+            Ok(Self::File(text.into()))
+        } else {
+            Err(Error::BadInput(format!(
+                "unknown tokenizer `{text}`: use bytes, bpe:N, a hub id such as openai-community/gpt2, or the \
+                 path of a tokenizer.json"
+            )))
+        }
+    }
+}
+
+impl fmt::Display for TokenizerSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bytes => f.write_str("bytes"),
+            Self::Bpe(size) => write!(f, "bpe:{size}"),
+            Self::Hub(id) => f.write_str(id),
+            Self::File(path) => path.display().fmt(f),
+        }
+    }
+}
+
+impl TryFrom<String> for TokenizerSpec {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl From<TokenizerSpec> for String {
+    fn from(spec: TokenizerSpec) -> Self {
+        spec.to_string()
+    }
+}
