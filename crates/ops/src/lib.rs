@@ -3,12 +3,16 @@
 //! A back end implements two traits. [`Ops`] is a handful of coarse, fused operations that write
 //! into preallocated buffers; a [`Network`] is written once against it. [`Device`] owns the
 //! scheduling: it turns a network into a [`Session`] that trains and evaluates.
+//!
+//! [`reference`](mod@reference) is the f64 back end, and [`conformance`] holds any other to it.
 
+pub mod conformance;
 mod device;
 pub mod dropout;
 mod error;
 mod operations;
 mod params;
+pub mod reference;
 
 pub use device::{
     AdamW, Device, Mode, Network, Precision, Session, SessionSpec, State, StepStats, Workspace,

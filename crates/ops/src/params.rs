@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::{Linear, Norm};
+
 /// A row-major matrix inside the flat buffer. A vector is a matrix of one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Matrix {
@@ -68,6 +70,22 @@ impl ParamLayout {
         self.len = matrix.range().end.next_multiple_of(Self::ALIGN);
         self.tensors.push(Tensor { name: name.into(), matrix, role });
         matrix
+    }
+
+    /// Appends an affine layer's `NAME.weight` and `NAME.bias`.
+    pub fn push_linear(&mut self, name: &str, inputs: usize, outputs: usize) -> Linear {
+        Linear {
+            weight: self.push(format!("{name}.weight"), Role::Product, outputs, inputs),
+            bias: self.push(format!("{name}.bias"), Role::Vector, 1, outputs),
+        }
+    }
+
+    /// Appends a LayerNorm's `NAME.weight` and `NAME.bias`.
+    pub fn push_norm(&mut self, name: &str, width: usize) -> Norm {
+        Norm {
+            gain: self.push(format!("{name}.weight"), Role::Vector, 1, width),
+            bias: self.push(format!("{name}.bias"), Role::Vector, 1, width),
+        }
     }
 
     /// The tensors, by rising offset.
