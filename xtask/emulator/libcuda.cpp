@@ -1,0 +1,11 @@
+// A stand-in libcuda, built as one unit because that is quickest and lets the checks inline.
+#include "driver/access.cpp"
+#include "driver/banks.cpp"
+#include "driver/copies.cpp"
+#include "driver/devices.cpp"
+#include "driver/memory.cpp"
+#include "driver/modules.cpp"
+#include "driver/numbers.cpp"
+#include "driver/streams.cpp"
+#include "driver/threads.cpp"
+#include "driver/warp.cpp"
