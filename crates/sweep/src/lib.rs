@@ -1,1 +1,63 @@
 //! Plans, job identity, the study folder and executors.
+//!
+//! [`Settings`] say what is wanted. A [`Draft`] sizes them to a corpus, and [`Study::create`] freezes it
+//! in a folder. [`Local`] trains the plan's jobs on this machine; it can be stopped, repeated and raced.
+//!
+//! ```
+//! use std::sync::{Arc, atomic::AtomicBool};
+//!
+//! use scalelab_data::Store;
+//! use scalelab_model::Backend;
+//! use scalelab_ops::reference::ReferenceDevice; // `scalelab-cpu` has the fast one.
+//! use scalelab_sweep::{Draft, Local, Settings, Study};
+//!
+//! # let scratch = tempfile::tempdir()?;
+//! # let folder = scratch.path();
+//! let text: String = (0..2000).map(|n| format!("{n} squared is {}.\n", n * n)).collect();
+//! std::fs::write(folder.join("squares.txt"), text)?;
+//! let file = "corpus = 'squares.txt'
+//!             tokenizer = 'bytes'
+//!             widths = [4, 8]
+//!             recipe = { tokens = [160, 320], context = 8, batch = 2, validation_windows = 4 }";
+//! std::fs::write(folder.join("study.toml"), file)?;
+//!
+//! let store = Store::at(folder.join("cache"));
+//! let devices: [Arc<dyn Backend>; 1] = [Arc::new(ReferenceDevice)];
+//! let draft = Draft::new(&Settings::read(&folder.join("study.toml"))?, &store, &devices)?;
+//! let study = Study::create(&folder.join("study"), draft)?;
+//!
+//! let (data, stop) = (study.dataset(&store, None)?, AtomicBool::new(false));
+//! Local { study: &study, data: &data, devices: &devices, stop: &stop, observer: &|_, _| {} }.run(&[0, 1])?;
+//! study.write_runs()?;
+//! assert_eq!(std::fs::read_to_string(study.runs_path())?.lines().count(), 1 + 4);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod error;
+mod files;
+mod job;
+mod ladder;
+mod limits;
+mod local;
+mod memory;
+mod plan;
+mod planner;
+mod preset;
+mod queue;
+mod recipe;
+mod resume;
+mod runs_csv;
+mod settings;
+mod speed;
+mod study;
+
+pub use error::{Error, Result};
+pub use files::Lock;
+pub use job::{JobResult, JobState};
+pub use local::{Estimate, Event, Local};
+pub use plan::{DataInfo, FORMAT_VERSION, Job, Plan, Stage};
+pub use planner::Draft;
+pub use preset::Preset;
+pub use recipe::{PositionKind, RateRule, Recipe, TokenCount};
+pub use settings::{Settings, TimeSpan};
+pub use study::Study;

@@ -1,0 +1,122 @@
+//! One job's folder. Whoever holds its lock trains it, and `result.json` appears whole or not at all.
+
+use std::{fs, path::PathBuf};
+
+use scalelab_ops::Precision;
+use scalelab_train::{Outcome, RunSpec};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Job, Result, Study, files, files::Lock};
+
+const LOCK: &str = "lock";
+const RESULT: &str = "result.json";
+const FAILURE: &str = "failure.txt";
+
+/// A finished job, as `result.json` stores it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobResult {
+    /// The job's id.
+    pub id: String,
+    /// What was trained.
+    pub spec: RunSpec,
+    /// The device that finished it.
+    pub device: String,
+    /// The type of its matrix products.
+    pub precision: Precision,
+    /// The release that finished it.
+    pub scalelab_version: String,
+    /// One finished or diverged model a budget.
+    pub outcomes: Vec<Outcome>,
+}
+
+/// Where a job stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+pub enum JobState {
+    /// It has a result.
+    Done,
+    /// A process is training it.
+    Running,
+    /// Its last attempt ended in an error. The next run tries again.
+    Failed {
+        /// The error.
+        cause: String,
+    },
+    /// It has not started, or was stopped.
+    Waiting,
+}
+
+impl Study {
+    pub(crate) const JOBS: &str = "jobs";
+
+    /// The folder of a job's checkpoints and result.
+    pub fn job_folder(&self, job: &Job) -> PathBuf {
+        self.folder().join(Self::JOBS).join(&job.id)
+    }
+
+    /// Whether a job has a result.
+    pub fn is_done(&self, job: &Job) -> bool {
+        self.job_folder(job).join(RESULT).exists()
+    }
+
+    /// Where a job stands, found without reading its result.
+    pub fn state(&self, job: &Job) -> Result<JobState> {
+        let folder = self.job_folder(job);
+        // A job's result is written before its lock is released, so the lock is looked at first.
+        let is_held = Lock::is_held(&folder.join(LOCK));
+        Ok(if self.is_done(job) {
+            JobState::Done
+        } else if is_held {
+            JobState::Running
+        } else if let Some(cause) = files::read(&folder.join(FAILURE))? {
+            JobState::Failed { cause: String::from_utf8_lossy(&cause).trim_end().to_owned() }
+        } else {
+            JobState::Waiting
+        })
+    }
+
+    /// A job's result, if it has one.
+    pub fn result(&self, job: &Job) -> Result<Option<JobResult>> {
+        let (path, remedy) = (self.job_folder(job).join(RESULT), "delete its folder to train the job again");
+        match files::read_json::<JobResult>(&path, remedy)? {
+            Some(result) if result.id != job.id || result.spec != job.spec => {
+                Err(Error::folder(&path, format!("it is not the result of the job in plan.json: {remedy}")))
+            }
+            result => Ok(result),
+        }
+    }
+
+    /// The results so far, in the plan's order.
+    pub fn finished(&self) -> Result<Vec<JobResult>> {
+        self.plan().jobs().filter_map(|job| self.result(job).transpose()).collect()
+    }
+
+    /// Takes the sole right to train a job. `None` if another worker or process has it.
+    pub(crate) fn claim(&self, job: &Job) -> Result<Option<Claim>> {
+        let folder = self.job_folder(job);
+        fs::create_dir_all(&folder).map_err(Error::io(&folder))?;
+        Ok(Lock::attempt(&folder.join(LOCK))?.map(|lock| Claim { folder, _lock: lock }))
+    }
+}
+
+/// The right to write in a job's folder.
+pub(crate) struct Claim {
+    pub folder: PathBuf,
+    _lock: Lock,
+}
+
+impl Claim {
+    /// Forgets an earlier attempt's failure.
+    pub fn start(&self) -> Result<()> {
+        let path = self.folder.join(FAILURE);
+        if path.exists() { fs::remove_file(&path).map_err(Error::io(&path)) } else { Ok(()) }
+    }
+
+    pub fn finish(&self, result: &JobResult) -> Result<()> {
+        files::write_json(&self.folder.join(RESULT), result)
+    }
+
+    pub fn fail(&self, cause: &str) -> Result<()> {
+        files::write(&self.folder.join(FAILURE), format!("{cause}\n").as_bytes())
+    }
+}

@@ -1,0 +1,113 @@
+//! Makes a new study's plan. Everything that can be refused is refused here, before a folder exists.
+
+use std::{path::Path, sync::Arc};
+
+use scalelab_data::{Dataset, Store, Tokenizer, TokenizerSpec};
+use scalelab_model::Backend;
+use scalelab_ops::Precision;
+use scalelab_train::RunSpec;
+
+use crate::{
+    DataInfo, Error, FORMAT_VERSION, Plan, Result, Settings,
+    ladder::{Allowance, Ladder},
+    memory::Memory,
+    plan::FORMAT_NAME,
+    speed::Speed,
+};
+
+/// The share of a stated time that goes to training. The rest is for start-up, the fit and error.
+const TRAINING_SHARE: f64 = 0.9;
+
+/// A plan that has no folder yet.
+#[derive(Debug)]
+pub struct Draft {
+    pub(crate) plan: Plan,
+    pub(crate) tokenizer: Tokenizer,
+    pub(crate) precision: Option<Precision>,
+}
+
+impl Settings {
+    /// Fails if these settings describe no ladder, whatever the corpus.
+    pub fn check(&self) -> Result<()> {
+        self.tokenizer().parse::<TokenizerSpec>()?;
+        Ladder::check(self)
+    }
+}
+
+impl Draft {
+    /// Prepares the data and sizes the ladder. The devices shape the plan only if a time is given; otherwise
+    /// they can only refuse a model that is too large for them.
+    pub fn new(settings: &Settings, store: &Store, devices: &[Arc<dyn Backend>]) -> Result<Self> {
+        settings.check()?;
+        let corpus = store.corpus(settings.corpus.as_deref().map(Path::new))?;
+        let tokenizer = store.tokenizer(&settings.tokenizer().parse()?, &corpus)?;
+        let data = store.dataset(&corpus, &tokenizer)?;
+
+        let mut notes = corpus.notices().to_vec();
+        let runs = size_ladder(settings, &data, devices, &mut notes)?;
+        Memory::of(devices)?.check(&runs)?;
+        for run in &runs {
+            run.validate_for(&data)
+                .map_err(|error| Error::Settings(format!("{}: {error}", corpus.info().name)))?;
+        }
+
+        let mut plan = Plan {
+            format: FORMAT_NAME.to_owned(),
+            format_version: FORMAT_VERSION,
+            scalelab_version: env!("CARGO_PKG_VERSION").to_owned(),
+            settings: settings.stated(),
+            corpus: corpus.info().clone(),
+            data: DataInfo {
+                tokenizer: settings.tokenizer().to_owned(),
+                tokenizer_hash: tokenizer.fingerprint().to_owned(),
+                vocab: data.vocab_size,
+                train_tokens: data.train.len(),
+                valid_tokens: data.valid.len(),
+                fingerprint: data.fingerprint(),
+            },
+            notes,
+            stages: Vec::new(),
+        };
+        let seeded = |run: &RunSpec, seed: u64| RunSpec { seed, ..run.clone() };
+        let jobs = runs.iter().flat_map(|run| settings.seeds().iter().map(move |&seed| seeded(run, seed)));
+        plan.push_stage("ladder", jobs);
+        Ok(Self { plan, tokenizer, precision: settings.precision })
+    }
+}
+
+fn size_ladder(
+    settings: &Settings,
+    data: &Dataset,
+    devices: &[Arc<dyn Backend>],
+    notes: &mut Vec<String>,
+) -> Result<Vec<RunSpec>> {
+    let ladder = Ladder::new(settings, data.vocab_size, data.train.len());
+    let (runs, wanted) = match settings.time {
+        None => (ladder.by_preset()?, ladder.with_ample_text().by_preset()?),
+        Some(time) => {
+            let largest = ladder.largest_within(&Allowance::UNLIMITED)?;
+            let speed = Speed::measure(&largest.iter().collect::<Vec<_>>(), devices)?;
+            let limit = TRAINING_SHARE * time.0.as_secs_f64() / settings.seeds().len() as f64;
+            let allowance = Allowance { limit, cost: &|run| speed.seconds(run) };
+            let runs = ladder.largest_within(&allowance)?;
+            if !allowance.covers(&runs) {
+                notes.push(format!(
+                    "Even the smallest ladder takes more than {time} on the device that planned it."
+                ));
+            }
+            (runs, ladder.with_ample_text().largest_within(&allowance)?)
+        }
+    };
+    let longest =
+        |runs: &[RunSpec]| runs.iter().flat_map(|run| run.budgets.last().copied()).max().unwrap_or(0);
+    if runs.len() < wanted.len() || longest(&runs) < longest(&wanted) {
+        notes.push(format!(
+            "The corpus has only {} training tokens, so the ladder was fitted to it: its longest run has {} tokens, \
+             where a larger corpus would get {}.",
+            data.train.len(),
+            longest(&runs),
+            longest(&wanted),
+        ));
+    }
+    Ok(runs)
+}

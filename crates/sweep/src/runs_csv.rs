@@ -1,0 +1,128 @@
+//! `runs.csv`: one row a finished model. It is made from the jobs' results, and never read back here.
+
+use std::path::PathBuf;
+
+use scalelab_model::{Init, Positions};
+use scalelab_ops::Precision;
+use scalelab_train::{Outcome, Schedule, Status};
+use serde::Serialize;
+
+use crate::{Error, JobResult, Result, Study, files};
+
+/// `docs/studies.md` describes the columns. Later releases may add to them, but not rename them.
+#[derive(Serialize)]
+struct Row<'a> {
+    run: &'a str,
+    params: u64,
+    tokens: u64,
+    flops: u128,
+    loss: Option<f64>,
+    status: Status,
+    seconds: f64,
+    bits_per_byte: Option<f64>,
+    params_body: u64,
+    params_all: u64,
+    flops_exact: u128,
+    unique_tokens: u64,
+    steps: u64,
+    d_model: usize,
+    d_mlp: usize,
+    layers: usize,
+    heads: usize,
+    context: usize,
+    vocab: usize,
+    positions: &'static str,
+    rotary_base: Option<f64>,
+    dropout: f32,
+    init: String,
+    batch_tokens: u64,
+    learning_rate: f64,
+    warmup_steps: u64,
+    schedule: String,
+    beta1: f64,
+    beta2: f64,
+    epsilon: f64,
+    weight_decay: f64,
+    clip: f64,
+    seed: u64,
+    stage: &'a str,
+    device: &'a str,
+    precision: Precision,
+}
+
+impl<'a> Row<'a> {
+    fn new(stage: &'a str, result: &'a JobResult, outcome: &Outcome) -> Self {
+        let (spec, model) = (&result.spec, &result.spec.model);
+        let (params, flops_a_token) = (model.params(), model.flops_per_token());
+        let flops = |a_token: u64| u128::from(a_token) * u128::from(outcome.tokens);
+        Self {
+            run: &result.id,
+            params: params.body_head,
+            tokens: outcome.tokens,
+            flops: flops(flops_a_token.body_head),
+            loss: outcome.loss,
+            status: outcome.status,
+            seconds: (outcome.seconds * 1e6).round() / 1e6,
+            bits_per_byte: outcome.bits_per_byte,
+            params_body: params.body,
+            params_all: params.all,
+            flops_exact: flops(flops_a_token.all),
+            unique_tokens: outcome.unique_tokens,
+            steps: outcome.steps,
+            d_model: model.d_model,
+            d_mlp: model.d_mlp,
+            layers: model.layers,
+            heads: model.heads,
+            context: model.context,
+            vocab: model.vocab,
+            positions: if model.positions == Positions::Learned { "learned" } else { "rotary" },
+            rotary_base: model.attention().rotary_base,
+            dropout: model.dropout,
+            init: match spec.init {
+                Init::FanIn(scale) => format!("fan_in {scale}"),
+                Init::Fixed(deviation) => format!("fixed {deviation}"),
+            },
+            batch_tokens: spec.batch_tokens(),
+            learning_rate: spec.rate,
+            warmup_steps: spec.warmup_steps,
+            schedule: match spec.schedule {
+                Schedule::Cooldown { fraction } => format!("cooldown {fraction}"),
+                Schedule::Cosine { floor } => format!("cosine {floor}"),
+            },
+            beta1: spec.optimizer.beta1,
+            beta2: spec.optimizer.beta2,
+            epsilon: spec.optimizer.epsilon,
+            weight_decay: spec.optimizer.weight_decay,
+            clip: spec.optimizer.clip,
+            seed: spec.seed,
+            stage,
+            device: &result.device,
+            precision: result.precision,
+        }
+    }
+}
+
+impl Study {
+    /// The path of `runs.csv`, which exists once a job has finished and the table was written.
+    pub fn runs_path(&self) -> PathBuf {
+        self.folder().join("runs.csv")
+    }
+
+    /// Writes `runs.csv` anew from the results so far, if there are any.
+    pub fn write_runs(&self) -> Result<()> {
+        let _lock = self.lock()?;
+        let path = self.runs_path();
+        let mut table = csv::Writer::from_writer(Vec::new());
+        // Another process may have added stages.
+        for stage in &Self::open(self.folder())?.plan().stages {
+            for result in stage.jobs.iter().filter_map(|job| self.result(job).transpose()) {
+                let result = result?;
+                let mut rows = result.outcomes.iter().map(|outcome| Row::new(&stage.name, &result, outcome));
+                rows.try_for_each(|row| table.serialize(row))
+                    .map_err(|cause| Error::io(&path)(cause.into()))?;
+            }
+        }
+        let bytes = table.into_inner().map_err(|cause| Error::io(&path)(cause.into_error()))?;
+        if bytes.is_empty() { Ok(()) } else { files::write(&path, &bytes) }
+    }
+}
