@@ -24,10 +24,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#![allow(unused)]
-
 mod corpus;
 mod error;
+mod files;
 mod hub;
 mod progress;
 mod shuffle;
@@ -38,9 +37,13 @@ mod windows;
 
 pub use corpus::{Corpus, CorpusInfo, CorpusSource};
 pub use error::{Error, Result};
-pub use hub::{Hub, is_hub_id};
+pub use files::write_atomically;
+pub use hub::is_hub_id;
 pub use progress::{Progress, Step};
 pub use store::Store;
 pub use tokenizer::{Tokenizer, TokenizerSpec};
 pub use tokens::{Dataset, Tokens};
 pub use windows::{EvalWindows, TrainWindows};
+
+/// Takes a text a piece at a time.
+type TextSink<'a> = dyn FnMut(&str) -> Result<()> + 'a;

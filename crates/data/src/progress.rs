@@ -38,7 +38,7 @@ pub struct Progress {
     pub step: Step,
     /// Bytes handled so far.
     pub done: u64,
-    /// Bytes in all, where that is known.
+    /// Bytes in all, where that is known. A step may skip some, and end short of it.
     pub total: Option<u64>,
 }
 
@@ -61,5 +61,24 @@ impl Reporter {
 impl fmt::Debug for Reporter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Reporter").finish_non_exhaustive()
+    }
+}
+
+/// Counts the bytes of a step whose total is known.
+pub(crate) struct Tally<'a> {
+    reporter: &'a Reporter,
+    step: Step,
+    done: u64,
+    total: u64,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(reporter: &'a Reporter, step: Step, total: u64) -> Self {
+        Self { reporter, step, done: 0, total }
+    }
+
+    pub fn add(&mut self, bytes: usize) {
+        self.done += bytes as u64;
+        self.reporter.report(self.step, self.done, Some(self.total));
     }
 }

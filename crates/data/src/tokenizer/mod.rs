@@ -1,42 +1,136 @@
-//! Tokenizers.
+//! Tokenizers: reading, training and saving them, and encoding a stream of text on all cores.
+
+mod bpe;
+mod byte_level;
+mod chunks;
+mod engine;
 mod spec;
-use crate::Result;
-pub use spec::TokenizerSpec;
+
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
+use std::{fmt, fs};
+
+use self::chunks::{Chunk, ChunkSizes, map_chunks};
+use self::engine::Engine;
+pub use self::spec::TokenizerSpec;
+use crate::corpus::Split;
+use crate::files::{hash_of, write_atomically};
+use crate::progress::{Reporter, Step, Tally};
+use crate::{Corpus, Error, Result, TextSink};
+
+/// A BPE learns from about this much of a larger corpus, spread evenly over it.
+const MAX_BPE_SAMPLE_BYTES: u64 = 32 << 20;
+const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// Turns text into ids. Clones share it.
-#[derive(Clone, Debug)]
-pub struct Tokenizer(());
+#[derive(Clone)]
+pub struct Tokenizer(Arc<Parts>);
+
+struct Parts {
+    /// The text of its `tokenizer.json`.
+    definition: String,
+    fingerprint: String,
+    engine: Engine,
+    token_bytes: OnceLock<Vec<Vec<u8>>>,
+}
 
 impl Tokenizer {
     /// The name of a tokenizer's file in a study, a checkpoint or a hub repository.
     pub const FILE_NAME: &str = "tokenizer.json";
+
     /// The tokenizer whose ids are the bytes of the text.
     pub fn bytes() -> Self {
-        unimplemented!()
+        Self::from_json(&byte_level::definition(&[])).expect("the built-in definition is valid")
     }
-    /// Reads a `tokenizer.json`, or the one in a folder.
+
+    /// Reads a `tokenizer.json`, or the one in a folder. Its truncation, padding and dropout are ignored.
     pub fn load(path: &Path) -> Result<Self> {
-        unimplemented!()
+        let path = &if path.is_dir() { path.join(Self::FILE_NAME) } else { path.to_owned() };
+        if path.metadata().map_err(Error::reading(path))?.len() > MAX_FILE_BYTES {
+            let problem = format!("a tokenizer.json may hold at most {} MiB", MAX_FILE_BYTES >> 20);
+            return Err(Error::bad_file(path, problem));
+        }
+        let definition = fs::read_to_string(path).map_err(Error::reading(path))?;
+        Self::parse(definition.trim_start_matches('\u{feff}').to_owned(), path)
     }
+
+    /// Reads the text of a `tokenizer.json`.
+    pub fn from_json(text: &str) -> Result<Self> {
+        Self::parse(text.to_owned(), Path::new(Self::FILE_NAME))
+    }
+
+    fn parse(definition: String, path: &Path) -> Result<Self> {
+        let engine = Engine::parse(&definition)
+            .map_err(|error| Error::bad_file(path, format!("is not a usable tokenizer.json: {error}")))?;
+        let fingerprint = hash_of([&*definition]);
+        Ok(Self(Arc::new(Parts { definition, fingerprint, engine, token_bytes: OnceLock::new() })))
+    }
+
+    /// The text of its `tokenizer.json`.
+    pub fn json(&self) -> &str {
+        &self.0.definition
+    }
+
     /// Writes `tokenizer.json` into `folder`, atomically.
     pub fn save(&self, folder: &Path) -> Result<()> {
-        unimplemented!()
+        write_atomically(&folder.join(Self::FILE_NAME), self.json().as_bytes())
     }
+
     /// One more than the largest id.
     pub fn vocab_size(&self) -> usize {
-        unimplemented!()
+        self.0.engine.vocab_size
     }
+
     /// The bytes of text that `id` stands for; none for an id outside the vocabulary, such as padding.
+    ///
+    /// This is exact for byte-level tokenizers. Others normalise their input, and it is the decoded form.
     pub fn token_bytes(&self, id: u32) -> &[u8] {
-        unimplemented!()
+        let all = self.0.token_bytes.get_or_init(|| self.0.engine.token_bytes());
+        all.get(id as usize).map_or(&[], Vec::as_slice)
     }
+
     /// A hash of the tokenizer's definition, in hexadecimal.
     pub fn fingerprint(&self) -> &str {
-        unimplemented!()
+        &self.0.fingerprint
     }
+
     /// The ids of `text`, with no special tokens added.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        unimplemented!()
+        self.0.engine.encode(text)
     }
+
+    /// Encodes the text that `read` produces. `collect` gets the ids in order, with the bytes that they cover.
+    pub(crate) fn encode_stream(
+        &self,
+        read: impl FnOnce(&mut TextSink) -> Result<()> + Send,
+        collect: impl FnMut(Vec<u32>, usize) -> Result<()>,
+    ) -> Result<()> {
+        let engine = &self.0.engine;
+        map_chunks(engine, ChunkSizes::default(), read, |chunk| chunk.encode(engine), collect)
+    }
+}
+
+impl fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Tokenizer").field(&self.fingerprint()).finish()
+    }
+}
+
+/// The `tokenizer.json` of a BPE of at most `vocab_size` entries, learnt from the training split.
+pub(crate) fn train_bpe(corpus: &Corpus, vocab_size: usize, reporter: &Reporter) -> Result<String> {
+    let (bytes, total) = (Tokenizer::bytes(), corpus.info().bytes);
+    let (engine, stride) = (&bytes.0.engine, total.div_ceil(MAX_BPE_SAMPLE_BYTES));
+    let count = |chunk: &Chunk| {
+        let sample = if chunk.number.is_multiple_of(stride) { chunk.text() } else { "" };
+        Ok(bpe::count_words(engine.words(sample)?))
+    };
+    let (mut counts, mut progress) =
+        (bpe::WordCounts::new(), Tally::new(reporter, Step::TrainTokenizer, total));
+    let add = |words: Vec<_>, text_bytes| {
+        words.into_iter().for_each(|(word, count)| *counts.entry(word).or_default() += count);
+        progress.add(text_bytes);
+        Ok(())
+    };
+    map_chunks(engine, ChunkSizes::default(), |sink| corpus.read(Split::Train, sink), count, add)?;
+    Ok(byte_level::definition(&bpe::learn_merges(counts, vocab_size.saturating_sub(256))))
 }

@@ -1,0 +1,132 @@
+//! Splits a corpus that names no validation files.
+//!
+//! Validation takes long, evenly spaced blocks of records. Training takes the other records, less every copy
+//! of a held-out one. Only the held-out text is kept in memory.
+
+use std::ops::Range;
+use std::path::Path;
+
+use ahash::AHashSet;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::records::{Record, for_each_record};
+use super::text::Text;
+use crate::{Error, Result, TextSink};
+
+const MIN_CORPUS_BYTES: u64 = 4096;
+/// One byte in this many is held out.
+const VALID_ONE_IN: u64 = 20;
+const MAX_VALID_BYTES: u64 = 8 << 20;
+const MIN_BLOCK_BYTES: u64 = 2 << 10;
+const MAX_BLOCK_BYTES: u64 = 64 << 10;
+/// Inside a long document, a line of this length counts as a document: many files hold one a line.
+const LONG_LINE_BYTES: usize = 128;
+
+#[derive(Debug, Default)]
+pub(super) struct Holdout {
+    valid: String,
+    /// The held-out records, by their number.
+    blocks: Vec<Range<u64>>,
+    /// Of the held-out records and their long lines.
+    hashes: AHashSet<u64>,
+}
+
+impl Holdout {
+    pub fn check_size(text: &Text, path: &Path) -> Result<()> {
+        match text.bytes() {
+            MIN_CORPUS_BYTES.. => Ok(()),
+            bytes => Err(Error::bad_file(
+                path,
+                format!(
+                    "the corpus is too small to split into training and validation text: it has {bytes} \
+                     bytes, and needs at least {MIN_CORPUS_BYTES}"
+                ),
+            )),
+        }
+    }
+
+    pub fn choose(text: &Text) -> Result<Self> {
+        let wanted = (text.bytes() / VALID_ONE_IN).min(MAX_VALID_BYTES);
+        let spacing = text.bytes() / wanted;
+        let block_bytes = (wanted / 32).clamp(MIN_BLOCK_BYTES, MAX_BLOCK_BYTES).min(wanted);
+
+        let mut holdout = Self::default();
+        let (mut number, mut position, mut block_left) = (0, 0, 0);
+        // Copies count too. Otherwise a corpus that repeats itself would be held out bit by bit, all of it.
+        let mut lost_to_training = 0;
+        for_each_record(text, |record| {
+            let len = record.text.len() as u64;
+            if block_left == 0 && position >= (lost_to_training + block_bytes / 2) * spacing {
+                holdout.blocks.push(number..number);
+                block_left = block_bytes;
+            }
+            lost_to_training += len;
+            if block_left > 0 {
+                holdout.hold(record);
+                block_left = block_left.saturating_sub(len);
+            } else {
+                lost_to_training -= holdout.without_copies(record, &mut |_| Ok(()))?;
+            }
+            number += 1;
+            position += len;
+            Ok(())
+        })?;
+        Ok(holdout)
+    }
+
+    pub fn valid(&self) -> &str {
+        &self.valid
+    }
+
+    /// Reads the training split of `text`, the corpus at `path`.
+    pub fn read_train(&self, text: &Text, path: &Path, sink: &mut TextSink) -> Result<()> {
+        let (mut blocks, mut number, mut train_bytes) = (self.blocks.iter().peekable(), 0, 0);
+        for_each_record(text, |record| {
+            blocks.next_if(|block| block.end <= number);
+            if !blocks.peek().is_some_and(|block| block.contains(&number)) {
+                let kept = self.without_copies(record, sink)?;
+                train_bytes += if key(record.text).is_some() { kept } else { 0 };
+            }
+            number += 1;
+            Ok(())
+        })?;
+        if self.hashes.is_empty() || train_bytes < self.valid.len() as u64 {
+            return Err(Error::bad_file(
+                path,
+                "the corpus has too little distinct text to split: it repeats itself, so whatever is held out \
+                 would also be trained on; use more varied text, or a folder with files named train and valid",
+            ));
+        }
+        Ok(())
+    }
+
+    fn hold(&mut self, record: Record) {
+        self.valid += record.text;
+        if let Some(block) = self.blocks.last_mut() {
+            block.end += 1;
+        }
+        self.hashes.extend(key(record.text));
+        self.hashes.extend(record.text.split_inclusive('\n').filter_map(long_line_key));
+    }
+
+    /// Hands on what of `record` is no copy of held-out text, and returns its length.
+    fn without_copies(&self, record: Record, sink: &mut TextSink) -> Result<u64> {
+        let is_held = |key: Option<u64>| key.is_some_and(|key| self.hashes.contains(&key));
+        if is_held(key(record.text)) {
+            return Ok(0);
+        } else if record.is_whole_document {
+            return sink(record.text).map(|()| record.text.len() as u64);
+        }
+        let lines = record.text.split_inclusive('\n').filter(|line| !is_held(long_line_key(line)));
+        lines.map(|line| sink(line).map(|()| line.len() as u64)).sum()
+    }
+}
+
+/// Blank text has no key, since it gives nothing away.
+fn key(text: &str) -> Option<u64> {
+    Some(text.trim()).filter(|text| !text.is_empty()).map(|text| xxh3_64(text.as_bytes()))
+}
+
+fn long_line_key(line: &str) -> Option<u64> {
+    if line.len() >= LONG_LINE_BYTES { key(line) } else { None }
+}

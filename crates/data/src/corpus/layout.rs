@@ -1,0 +1,142 @@
+//! Which files of a folder make up a corpus, and what their names say they are for.
+
+use std::path::{Path, PathBuf};
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::read::Format;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Train,
+    Valid,
+    Test,
+}
+
+impl Role {
+    fn named(word: &str) -> Option<Self> {
+        match word {
+            "train" | "training" => Some(Self::Train),
+            "val" | "valid" | "validation" => Some(Self::Valid),
+            "test" | "testing" => Some(Self::Test),
+            _ => None,
+        }
+    }
+
+    /// The last such word in the file's name or, failing that, the nearest folder named by one.
+    fn of(relative: &Path) -> Option<Self> {
+        let mut parts = relative.iter().rev().map(|part| part.to_string_lossy().to_lowercase());
+        let in_name = parts.next()?.rsplit(|c: char| !c.is_alphabetic()).find_map(Self::named);
+        in_name.or_else(|| parts.find_map(|folder| Self::named(&folder)))
+    }
+}
+
+/// The files to train on and to validate on. With none to validate on, the training files get split.
+#[derive(Default)]
+pub(super) struct Layout {
+    pub train: Vec<PathBuf>,
+    pub valid: Vec<PathBuf>,
+    pub notices: Vec<String>,
+}
+
+impl Layout {
+    pub fn of(root: &Path) -> Result<Self> {
+        let files = list_files(root)?;
+        if !root.is_dir() {
+            return Ok(Self { train: files, ..Self::default() });
+        }
+        let relative = |file: &Path| file.strip_prefix(root).unwrap_or(file).to_owned();
+        let roles: Vec<_> = files.iter().map(|file| Role::of(&relative(file))).collect();
+        let both_named = roles.contains(&Some(Role::Train)) && roles.contains(&Some(Role::Valid));
+
+        let (mut layout, mut tests, mut unnamed) = (Self::default(), Vec::new(), Vec::new());
+        for (file, role) in files.into_iter().zip(roles) {
+            match role {
+                Some(Role::Valid) => layout.valid.push(file),
+                Some(Role::Test) => tests.push(file),
+                None if both_named => unnamed.push(file),
+                Some(Role::Train) | None => layout.train.push(file),
+            }
+        }
+        if layout.train.is_empty() {
+            return Err(Error::bad_file(
+                root,
+                "every file here is named as validation or test data, so there is nothing to train on",
+            ));
+        }
+        let validating = if both_named { &[][..] } else { &layout.valid };
+        for (what, files) in [
+            ("Validating on", validating),
+            ("Left out as test data:", &tests),
+            ("Left out, as other files are named train and valid:", &unnamed),
+        ] {
+            const SHOWN: usize = 3;
+            let names: Vec<_> = files.iter().take(SHOWN).map(|f| relative(f).display().to_string()).collect();
+            match files.len() {
+                0 => {}
+                1..=SHOWN => layout.notices.push(format!("{what} {}.", names.join(", "))),
+                all => layout.notices.push(format!("{what} {} and {} more.", names.join(", "), all - SHOWN)),
+            }
+        }
+        Ok(layout)
+    }
+}
+
+/// The file `root`, or the files under the folder `root` in order of name.
+pub(super) fn list_files(root: &Path) -> Result<Vec<PathBuf>> {
+    let kind = root.metadata().map_err(Error::reading(root))?;
+    if kind.is_file() {
+        return Ok(vec![root.to_owned()]);
+    } else if !kind.is_dir() {
+        return Err(Error::bad_file(root, "a corpus is read more than once, so it must be a file or folder"));
+    }
+    let mut files = Vec::new();
+    let walk = WalkDir::new(root).follow_links(true).sort_by_file_name();
+    for entry in walk.into_iter().filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry)) {
+        let entry = entry.map_err(|error| Error::bad_file(root, error))?;
+        if entry.file_type().is_file() {
+            files.push(entry.into_path());
+        }
+    }
+    if files.iter().any(|file| Format::of(file) != Format::Text) {
+        files.retain(|file| !describes_a_data_set(file));
+    }
+    if files.is_empty() {
+        return Err(Error::bad_file(root, "the corpus is empty: this folder holds no text files"));
+    }
+    Ok(files)
+}
+
+fn is_hidden(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy().to_lowercase();
+    name.starts_with('.') || matches!(&*name, "__macosx" | "thumbs.db" | "desktop.ini" | "_success")
+}
+
+/// Whether this is one of the files that come with a downloaded table.
+fn describes_a_data_set(file: &Path) -> bool {
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    matches!(&*stem, "readme" | "license" | "licence" | "dataset_info" | "dataset_infos")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_give_roles() {
+        for (name, role) in [
+            ("wiki.train.tokens.gz", Some(Role::Train)),
+            ("TinyStoriesV2-GPT4-train.txt", Some(Role::Train)),
+            ("data/validation-00000-of-00001.parquet", Some(Role::Valid)),
+            ("VAL.TXT", Some(Role::Valid)),
+            ("Valid/part01.txt", Some(Role::Valid)),
+            ("train/raw-test.parquet", Some(Role::Test)),
+            ("train07.jsonl", Some(Role::Train)),
+            ("constraints.txt", None),
+            ("latest/interval.txt", None),
+        ] {
+            assert_eq!(Role::of(Path::new(name)), role, "{name}");
+        }
+    }
+}

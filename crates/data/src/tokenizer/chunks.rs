@@ -1,0 +1,158 @@
+//! Cuts a stream of text into chunks that encode, one by one, to the ids of the whole, and works on them in
+//! parallel in bounded memory.
+//!
+//! Two things can go wrong at a cut. A token may reach across it, so a cut is made only where the tokenizer
+//! itself shows that the text after it changes nothing before it. And many tokenizers treat the start of a
+//! text specially, so a chunk is encoded behind a little of the text before it, whose ids are then dropped.
+
+use std::sync::mpsc::sync_channel;
+use std::{mem, panic, thread};
+
+use rayon::prelude::*;
+
+use super::engine::Engine;
+use crate::{Result, TextSink};
+
+/// How much text either side of a cut the tokenizer is shown.
+const CONTEXT_BYTES: usize = 256;
+const MAX_BATCH_BYTES: usize = 32 << 20;
+
+/// A chunk has at least `least` bytes. If no word ends before `most`, it is cut inside the word.
+#[derive(Clone, Copy)]
+pub(super) struct ChunkSizes {
+    pub least: usize,
+    pub most: usize,
+}
+
+impl Default for ChunkSizes {
+    fn default() -> Self {
+        Self { least: 128 << 10, most: 1 << 20 }
+    }
+}
+
+/// The text before a chunk that is encoded with it.
+#[derive(Clone, Copy, Default)]
+struct Context {
+    bytes: usize,
+    tokens: usize,
+}
+
+pub(super) struct Chunk {
+    /// The chunk's place in the stream, from 0.
+    pub number: u64,
+    context: Context,
+    with_context: String,
+}
+
+impl Chunk {
+    pub fn text(&self) -> &str {
+        &self.with_context[self.context.bytes..]
+    }
+
+    pub fn encode(&self, engine: &Engine) -> Result<Vec<u32>> {
+        let mut ids = engine.encode(&self.with_context)?;
+        ids.drain(..self.context.tokens.min(ids.len()));
+        Ok(ids)
+    }
+}
+
+/// Runs `work` on every chunk of the text that `read` produces, and hands the results to `collect` in order,
+/// each with its chunk's length. Reading overlaps with the work.
+pub(super) fn map_chunks<T: Send>(
+    engine: &Engine,
+    sizes: ChunkSizes,
+    read: impl FnOnce(&mut TextSink) -> Result<()> + Send,
+    work: impl Fn(&Chunk) -> Result<T> + Sync,
+    mut collect: impl FnMut(T, usize) -> Result<()>,
+) -> Result<()> {
+    let batch_bytes = (8 * sizes.least * rayon::current_num_threads()).min(MAX_BATCH_BYTES);
+    thread::scope(|scope| {
+        let (sender, batches) = sync_channel(1);
+        let reader = scope.spawn(move || {
+            // The receiver only hangs up on an error, which is returned in place of this one.
+            let send = |batch| sender.send(batch).map_err(|_| crate::Error::BadInput("stopped".into()));
+            let mut cutter =
+                Cutter { engine, sizes, pending: String::new(), context: Context::default(), made: 0 };
+            read(&mut |text| {
+                cutter.pending += text;
+                if cutter.pending.len() > batch_bytes + sizes.most {
+                    send(cutter.take_chunks(false)?)?;
+                }
+                Ok(())
+            })?;
+            send(cutter.take_chunks(true)?)
+        });
+        for batch in batches {
+            let results: Vec<_> = batch.par_iter().with_max_len(1).map(&work).collect();
+            for (chunk, result) in batch.iter().zip(results) {
+                collect(result?, chunk.text().len())?;
+            }
+        }
+        reader.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })
+}
+
+/// Where it cuts depends on the text alone, not on how that arrives or on the number of threads.
+struct Cutter<'a> {
+    engine: &'a Engine,
+    sizes: ChunkSizes,
+    /// The next chunk's context, and the text that is in no chunk yet.
+    pending: String,
+    context: Context,
+    made: u64,
+}
+
+impl Cutter<'_> {
+    fn take_chunks(&mut self, at_end: bool) -> Result<Vec<Chunk>> {
+        let (mut chunks, mut rest) = (Vec::new(), &*self.pending);
+        while !rest.is_empty() && (at_end || rest.len() > self.sizes.most + 2 * CONTEXT_BYTES) {
+            let (cut, next) = self.find_cut(rest)?;
+            let context = mem::replace(&mut self.context, next);
+            chunks.push(Chunk { number: self.made, context, with_context: rest[..cut].to_owned() });
+            self.made += 1;
+            rest = &rest[cut - next.bytes..];
+        }
+        self.pending.drain(..self.pending.len() - rest.len());
+        Ok(chunks)
+    }
+
+    /// Where the first chunk of `text` ends, and the context of the chunk after it.
+    fn find_cut(&self, text: &str) -> Result<(usize, Context)> {
+        let least = text.ceil_char_boundary(self.sizes.least + 2 * CONTEXT_BYTES);
+        let most = text.floor_char_boundary(self.sizes.most).max(least);
+        let letters = text[least..most].char_indices();
+        let word_ends = letters.clone().zip(letters.skip(1)).filter_map(|((_, before), (at, after))| {
+            let ends = (before.is_alphabetic() && !after.is_alphabetic())
+                || (!before.is_whitespace() && after.is_whitespace())
+                || (before.is_numeric() && !after.is_numeric());
+            ends.then_some(least + at)
+        });
+        let mut next_try = 0;
+        for cut in word_ends {
+            // Spacing out the tries keeps their cost linear, even where all of them fail.
+            if cut >= next_try {
+                if let Some(context) = self.context_at(text, cut)? {
+                    return Ok((cut, context));
+                }
+                next_try = cut + CONTEXT_BYTES;
+            }
+        }
+        if most == text.len() {
+            return Ok((most, Context::default()));
+        }
+        for (offset, _) in text[least..most].char_indices().rev().take(CONTEXT_BYTES) {
+            if let Some(context) = self.context_at(text, least + offset)? {
+                return Ok((least + offset, context));
+            }
+        }
+        Ok((most, Context::default()))
+    }
+
+    /// The context for a chunk that starts at `cut`, if no token reaches across that place.
+    fn context_at(&self, text: &str, cut: usize) -> Result<Option<Context>> {
+        let start = text.floor_char_boundary(cut - CONTEXT_BYTES);
+        let before = self.engine.encode(&text[start..cut])?;
+        let across = self.engine.encode(&text[start..text.floor_char_boundary(cut + CONTEXT_BYTES)])?;
+        Ok(across.starts_with(&before).then_some(Context { bytes: cut - start, tokens: before.len() }))
+    }
+}
