@@ -1,0 +1,174 @@
+//! The page's opening: the question, the run to train and the verdict.
+
+use scalelab_fit::{Allocation, Goal, Interval, Model, Recommendation, Request, Verdict};
+
+use crate::{
+    Error, Report, Subject,
+    format::{count, loss, percent, scientific, significant},
+};
+
+/// The default budget, as a multiple of the largest fitted compute.
+const DEFAULT_REACH: f64 = 10.0;
+
+pub(crate) struct Answer {
+    pub headline: String,
+    pub verdict: Verdict,
+    /// What the verdict means, then the reasons for it.
+    pub meaning: &'static str,
+    pub reasons: Vec<String>,
+    pub figures: Vec<KeyFigure>,
+    pub details: Vec<String>,
+    pub suggested_runs: Vec<String>,
+    /// The request and the run that meets it, if there is one.
+    pub advice: Option<(Request, Allocation)>,
+}
+
+pub(crate) struct KeyFigure {
+    pub name: &'static str,
+    pub value: String,
+    pub interval: Option<String>,
+}
+
+impl Answer {
+    pub fn of(report: &Report<'_>) -> Result<Self, Error> {
+        let model = match report.subject {
+            Subject::Fitted(analysis) => &analysis.model,
+            Subject::Law(model) => model,
+            Subject::Unfitted { reason, .. } => {
+                return Ok(Self::none("No law could be fitted to these runs.", reason));
+            }
+        };
+        let reach = if model.published.is_some() { 1.0 } else { DEFAULT_REACH };
+        let request = report.request.unwrap_or(Request::new(Goal::Flops(reach * model.support.flops.high)));
+        match model.recommend(&request) {
+            Ok(recommendation) => Ok(Self::recommended(model, request, recommendation)),
+            Err(cause) if report.request.is_some() => Err(cause.into()),
+            Err(cause) => Ok(Self::none("This law gives no best size.", &cause.to_string())),
+        }
+    }
+
+    fn none(headline: &str, reason: &str) -> Self {
+        Self {
+            headline: headline.into(),
+            verdict: Verdict::Refused,
+            meaning: meaning(Verdict::Refused),
+            reasons: vec![sentence(reason)],
+            figures: Vec::new(),
+            details: Vec::new(),
+            suggested_runs: Vec::new(),
+            advice: None,
+        }
+    }
+
+    fn recommended(model: &Model, request: Request, advice: Recommendation) -> Self {
+        let question = match request.goal {
+            Goal::Flops(flops) => format!("With {} FLOPs", scientific(flops)),
+            Goal::GpuHours { hours, .. } => format!("With {} GPU-hours", count(hours)),
+            Goal::Loss(target) => format!("To reach a loss of {}", significant(target, 4)),
+        };
+        let headline = match &advice.allocation {
+            Some(run) => {
+                format!("{question}, train {} parameters on {} tokens.", count(run.params), count(run.tokens))
+            }
+            None => "These runs cannot say how large a model to train.".into(),
+        };
+        let mut details = advice.allocation.as_ref().map_or(Vec::new(), |run| details(model, run));
+        details.extend(advice.notes.iter().map(|note| sentence(note)));
+        let suggested = advice.suggested_runs.iter();
+        Self {
+            headline,
+            verdict: advice.verdict,
+            meaning: if model.published.is_some() {
+                "These are a paper's constants: they hold for its data, tokenizer and recipe."
+            } else {
+                meaning(advice.verdict)
+            },
+            reasons: advice.reasons.iter().map(|reason| sentence(&reason.message)).collect(),
+            figures: advice.allocation.as_ref().map_or(Vec::new(), key_figures),
+            details,
+            suggested_runs: suggested
+                .map(|run| format!("{} parameters on {} tokens", count(run.params), count(run.tokens)))
+                .collect(),
+            advice: advice.allocation.map(|run| (request, run)),
+        }
+    }
+}
+
+fn meaning(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Supported => "The runs settle this answer, within the intervals shown.",
+        Verdict::Weak => "There is an answer, but there are reasons to doubt it.",
+        Verdict::Refused => "Any number given here would be a guess.",
+    }
+}
+
+fn key_figures(run: &Allocation) -> Vec<KeyFigure> {
+    let figure = |name, show: fn(f64) -> String, value, interval: Option<Interval>| KeyFigure {
+        name,
+        value: show(value),
+        interval: interval
+            .filter(|ends| ends.low < ends.high)
+            .map(|ends| format!("{} to {}", show(ends.low), show(ends.high))),
+    };
+    vec![
+        figure("Parameters", count, run.params, Some(run.params_interval)),
+        figure("Tokens", count, run.tokens, Some(run.tokens_interval)),
+        figure("Forecast loss", loss, run.loss, Some(run.loss_interval)),
+        figure("Training FLOPs", scientific, run.flops, run.flops_interval),
+    ]
+}
+
+fn details(model: &Model, run: &Allocation) -> Vec<String> {
+    let (shape, near) = (run.shape, run.near_optimal_params);
+    let mut details = vec![
+        format!(
+            "That is {} tokens a parameter, at {}× the compute of the largest fitted run.",
+            significant(run.tokens_per_param, 3),
+            significant(run.extrapolation, 3)
+        ),
+        format!(
+            "Any size from {} to {} reaches the same loss with at most 5% more compute.",
+            count(near.low),
+            count(near.high)
+        ),
+        format!(
+            "A shape that fits: width {}, depth {}, MLP width {} and {} attention heads ({} parameters, on {} tokens).",
+            shape.d_model,
+            shape.layers,
+            shape.d_mlp,
+            shape.heads,
+            count(shape.params),
+            count(shape.tokens)
+        ),
+    ];
+    details.extend(
+        run.epochs
+            .map(|epochs| format!("It makes {} passes over the unique tokens.", significant(epochs, 3))),
+    );
+    if run.serving_flops > 0.0 {
+        details.push(format!("Serving takes another {} FLOPs.", scientific(run.serving_flops)));
+    }
+    details.extend(model.backtest.as_ref().map(|test| {
+        format!(
+            "Fitted on the smaller runs alone, this method missed the larger ones by {} on average and {} at worst, \
+             at up to {}× the compute.",
+            percent(test.mean_error),
+            percent(test.max_error),
+            significant(test.max_distance, 3)
+        )
+    }));
+    details
+}
+
+/// A message with a full stop, and a capital unless it starts with a name such as `alpha` or a path.
+pub(crate) fn sentence(message: &str) -> String {
+    const OPENERS: [&str; 8] = ["a", "all", "cannot", "every", "no", "only", "the", "there"];
+    let mut text = message.trim().to_owned();
+    if text.split(' ').next().is_some_and(|word| OPENERS.contains(&word)) {
+        text[..1].make_ascii_uppercase();
+    }
+    if !text.ends_with(['.', '?', '!']) {
+        text.push('.');
+    }
+    text
+}

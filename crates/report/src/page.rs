@@ -1,0 +1,134 @@
+//! Puts the answer, plots and tables in order on the page. The template escapes all but our own SVG.
+
+use askama::Template;
+
+use crate::{
+    Error, Rendered, Report,
+    answer::{Answer, sentence},
+    files::MARK,
+    plots::{Material, Plot, allocation, loss, trust},
+    report::Subject,
+    tables::{self, Table},
+};
+
+const MOST_WARNINGS: usize = 100;
+
+/// A section's anchor, its heading, and what makes its plots and tables.
+type Outline = (&'static str, &'static str, &'static [Maker<Plot>], &'static [Maker<Table>]);
+type Maker<T> = fn(&Material<'_>) -> Option<T>;
+
+const OUTLINE: [Outline; 6] = [
+    ("curves", "Learning curves", &[loss::learning_curves, loss::held_out_curves], &[]),
+    ("compute", "Loss and compute", &[loss::against_compute, loss::isoflop], &[]),
+    (
+        "allocation",
+        "How to split a budget",
+        &[allocation::best_params, allocation::best_tokens],
+        &[tables::estimates],
+    ),
+    (
+        "trust",
+        "How far to trust it",
+        &[
+            trust::back_test,
+            allocation::size_cost,
+            trust::residuals_over_params,
+            trust::residuals_over_tokens,
+        ],
+        &[],
+    ),
+    ("laws", "Laws", &[], &[tables::constants, tables::laws]),
+    ("runs", "Runs", &[], &[tables::left_out, tables::runs]),
+];
+
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Page<'a> {
+    title: &'a str,
+    facts: Vec<(String, String)>,
+    answer: &'a Answer,
+    warnings: Vec<String>,
+    left_out: usize,
+    sections: &'a [Section],
+}
+
+struct Section {
+    anchor: &'static str,
+    heading: &'static str,
+    figures: Vec<Figure>,
+    tables: Vec<Table>,
+}
+
+struct Figure {
+    name: &'static str,
+    title: &'static str,
+    caption: String,
+    svg: String,
+}
+
+impl Report<'_> {
+    /// Draws the plots and the page. The same report always gives the same bytes.
+    pub fn render(&self) -> Result<Rendered, Error> {
+        let answer = Answer::of(self)?;
+        let material = Material::new(self, &answer);
+        let mut sections = Vec::new();
+        for (anchor, heading, plots, tables) in OUTLINE {
+            let figures =
+                plots.iter().filter_map(|plot| plot(&material)).map(draw).collect::<Result<_, _>>()?;
+            let tables = tables.iter().filter_map(|table| table(&material)).collect();
+            sections.push(Section { anchor, heading, figures, tables });
+        }
+        sections.retain(|section| !(section.figures.is_empty() && section.tables.is_empty()));
+
+        let page = Page {
+            title: &self.title,
+            facts: self.facts.iter().cloned().chain(provenance(self.subject)).collect(),
+            answer: &answer,
+            warnings: self.all_warnings(&answer),
+            left_out: self.left_out.iter().map(|entry| entry.runs).sum(),
+            sections: &sections,
+        };
+        let html = page.render().map_err(|cause| Error::Render(cause.to_string()))?;
+        let file = |figure: Figure| {
+            (format!("{}.svg", figure.name), figure.svg.replacen('\n', &format!("\n{MARK}\n"), 1))
+        };
+        Ok(Rendered {
+            html,
+            plots: sections.into_iter().flat_map(|section| section.figures).map(file).collect(),
+        })
+    }
+
+    /// The caller's and the fit's, less those that the verdict already gives.
+    fn all_warnings(&self, answer: &Answer) -> Vec<String> {
+        let of_fit = self.subject.model().into_iter().flat_map(|model| &model.warnings);
+        let mut warnings: Vec<String> =
+            self.warnings.iter().chain(of_fit).map(|warning| sentence(warning)).collect();
+        warnings.retain(|warning| !answer.reasons.contains(warning));
+        if warnings.len() > MOST_WARNINGS {
+            let more = warnings.split_off(MOST_WARNINGS).len();
+            warnings.push(format!("There are {more} more."));
+        }
+        warnings
+    }
+}
+
+fn draw(plot: Plot) -> Result<Figure, Error> {
+    debug_assert!(crate::plots::NAMES.contains(&plot.name));
+    let svg = plot.chart.svg().map_err(|cause| Error::Render(cause.to_string()))?;
+    Ok(Figure { name: plot.name, title: plot.title, caption: plot.caption, svg })
+}
+
+/// Which rows of which file were fitted.
+fn provenance(subject: Subject<'_>) -> Vec<(String, String)> {
+    let Some(source) = subject.analysis().and_then(|analysis| analysis.source.as_ref()) else {
+        return Vec::new();
+    };
+    let columns: Vec<_> = source.columns.iter().map(|(role, column)| format!("{role}: {column}")).collect();
+    let facts = [
+        ("Columns", columns.join(", ")),
+        ("Rows where", source.filters.join(" and ")),
+        ("Lowest loss for each", source.best_per.join(", ")),
+        ("Table's SHA-256", source.sha256.clone()),
+    ];
+    facts.into_iter().filter(|fact| !fact.1.is_empty()).map(|(name, value)| (name.into(), value)).collect()
+}
