@@ -66,7 +66,7 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path, remedy: &str) -> Resul
 
 /// Replaces a file in one step.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    scalelab_train::write_atomically(path, bytes).map_err(Error::io(path))
+    Ok(scalelab_data::write_atomically(path, bytes)?)
 }
 
 pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {

@@ -35,7 +35,7 @@ mod trace;
 mod trained;
 
 pub use error::{Error, Result};
-pub use files::{CHECKPOINT_FILE, remove_checkpoint, weights_file, write_atomically};
+pub use files::{CHECKPOINT_FILE, remove_checkpoint, weights_file};
 pub use outcome::{CurvePoint, Outcome, Status};
 pub use run::{Event, Run};
 pub use schedule::Schedule;

@@ -33,7 +33,7 @@ impl Lab {
             ModelConfig { context: 4, vocab: 256, layers: 1, dropout: 0.1, ..ModelConfig::of_width(6) };
         let recipe = RunSpec::recipe(model, steps.iter().map(|steps| steps * STEP).collect());
         let spec = RunSpec { batch: 2, warmup_steps: 3, validation_windows: 5, ..recipe };
-        Self { spec, data, tokenizer, device: Box::new(ReferenceDevice) }
+        Self { spec, data, tokenizer, device: Box::new(Rounded { fails_at: None }) }
     }
 
     fn run(&self) -> Run<'_> {
@@ -98,7 +98,7 @@ fn a_run_stopped_after_every_step_gives_the_same_bits() {
     assert_eq!(untimed(outcomes), expected);
     assert!(expected.iter().all(|outcome| weights(whole.path(), outcome) == weights(pieces.path(), outcome)));
 
-    fs::write(pieces.path().join("resume.safetensors.7-0.partial"), "left by a crash").unwrap();
+    fs::write(pieces.path().join(".resume.safetensors.partial-7"), "left by a crash").unwrap();
     remove_checkpoint(pieces.path()).unwrap();
     assert_eq!(fs::read_dir(pieces.path()).unwrap().count(), expected.len());
 }
@@ -176,7 +176,7 @@ fn saved_weights_give_the_recorded_loss_and_repeats_are_counted() {
     let mut scored = vec![0; 21];
     lab.data.valid.read(0, &mut scored);
     let model = TrainedModel::load(&folder.path().join(weights_file(160))).unwrap();
-    let score = model.score(&Tokens::from_ids(&scored), 4, &ReferenceDevice, drop).unwrap();
+    let score = model.score(&Tokens::from_ids(&scored), 4, lab.device.as_ref(), drop).unwrap();
     assert_eq!((Some(score.loss), score.tokens), (outcomes[1].loss, 20));
     assert!((outcomes[1].bits_per_byte.unwrap() - score.loss / 2f64.ln()).abs() < 1e-12);
 }
@@ -198,7 +198,7 @@ fn a_rate_far_too_high_diverges_and_leaves_no_weights() {
 fn a_trunk_that_fails_spares_the_branches_that_left_it() {
     let mut lab = Lab::new(&[10, 20, 30, 100_000]);
     let folder = tempdir().unwrap();
-    lab.device = Box::new(Overflowing);
+    lab.device = Box::new(Rounded { fails_at: Some(23) });
     let outcomes = lab.train(folder.path());
     for lost in &outcomes[2..] {
         assert_eq!(lost.divergence.as_deref(), Some("its loss or gradient was not finite at step 23"));
@@ -208,14 +208,17 @@ fn a_trunk_that_fails_spares_the_branches_that_left_it() {
     assert_eq!(outcomes[..2], Lab::new(&[10, 20]).train(folder.path()));
 }
 
-/// The reference device, except that the loss of step 23 is not a number.
-struct Overflowing;
+/// The reference device, with its state held in f32 as on a real one.
+struct Rounded {
+    /// The step whose loss is not a number.
+    fails_at: Option<u64>,
+}
 
-struct OverflowingSession(Box<dyn Session>);
+struct RoundedSession(Box<dyn Session>, Option<u64>);
 
-impl Backend for Overflowing {
+impl Backend for Rounded {
     fn name(&self) -> String {
-        "overflowing".into()
+        "rounded".into()
     }
     fn precision(&self) -> Precision {
         Precision::F64
@@ -230,11 +233,11 @@ impl Backend for Overflowing {
         ReferenceDevice.memory_needed(model, spec)
     }
     fn open(&self, model: &Transformer, spec: &SessionSpec) -> scalelab_ops::Result<Box<dyn Session>> {
-        Ok(Box::new(OverflowingSession(ReferenceDevice.open(model, spec)?)))
+        Ok(Box::new(RoundedSession(ReferenceDevice.open(model, spec)?, self.fails_at)))
     }
 }
 
-impl Session for OverflowingSession {
+impl Session for RoundedSession {
     fn load(&mut self, state: &State) -> scalelab_ops::Result<()> {
         self.0.load(state)
     }
@@ -242,9 +245,13 @@ impl Session for OverflowingSession {
         self.0.state()
     }
     fn train(&mut self, windows: &[u32], rates: &[f32]) -> scalelab_ops::Result<Vec<StepStats>> {
-        let numbers = self.0.state()?.steps_done + 1..;
-        let spoil = |(number, step)| if number == 23 { StepStats { loss: f32::NAN, ..step } } else { step };
-        Ok(numbers.zip(self.0.train(windows, rates)?).map(spoil).collect())
+        let step = |(batch, &rate)| {
+            let stats = self.0.train(batch, &[rate])?[0];
+            let state = self.0.state()?;
+            self.0.load(&state)?;
+            Ok(if self.1 == Some(state.steps_done) { StepStats { loss: f32::NAN, ..stats } } else { stats })
+        };
+        windows.chunks(windows.len() / rates.len()).zip(rates).map(step).collect()
     }
     fn gradient(&mut self, windows: &[u32]) -> scalelab_ops::Result<(f32, Vec<f32>)> {
         self.0.gradient(windows)

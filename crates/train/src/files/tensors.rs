@@ -6,11 +6,11 @@ use std::{collections::HashMap, fs, path::Path};
 
 use half::{bf16, f16};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+use scalelab_data::write_atomically;
 use scalelab_ops::{ParamLayout, Role, Tensor};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::write_atomically;
 use crate::{Error, Result};
 
 const FORMAT_VERSION: u32 = 1;
@@ -79,10 +79,8 @@ pub(crate) fn write(
         let metadata = HashMap::from([(METADATA_KEY.to_owned(), serde_json::to_string(&envelope)?)]);
         Ok(safetensors::serialize(views, Some(metadata))?)
     };
-    encode()
-        .map_err(std::io::Error::other)
-        .and_then(|bytes| write_atomically(path, &bytes))
-        .map_err(Error::io(path))
+    let bytes = encode().map_err(std::io::Error::other).map_err(Error::io(path))?;
+    Ok(write_atomically(path, &bytes)?)
 }
 
 /// An open safetensors file, ours or anyone's.
