@@ -5,6 +5,7 @@ mod error;
 mod laws;
 mod options;
 mod run;
+pub mod table;
 
 pub use api::*;
 pub use error::FitError;

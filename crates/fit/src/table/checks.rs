@@ -1,0 +1,216 @@
+//! Catches tables that read without fault but mean something else: wrong units, perplexities, mixed set-ups.
+//!
+//! A role given by a formula is taken as it is, so a formula is also how a user overrules a check.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{
+    Role,
+    error::{Problem, counted, excerpt, list, roughly, shell_word},
+    names,
+    rows::{group_key, is_valid},
+    sheet::{Quantity, Sheet},
+    summary::Summary,
+};
+
+/// Fewer parameters or tokens than this were written in millions or billions. Kaplan's smallest model has 768.
+const LEAST_COUNT: f64 = 500.0;
+/// A table whose largest run is below these may be in millions.
+const DOUBTFUL_COUNTS: [(Role, f64); 2] = [(Role::Params, 2e4), (Role::Tokens, 1e5)];
+/// More than these had a unit applied twice.
+const MOST_COUNTS: [(Role, f64); 2] = [(Role::Params, 1e15), (Role::Tokens, 1e18)];
+/// Exact FLOP counts add attention and embeddings to 6ND; past the second factor, C is something else.
+const FLOPS_DOUBTFUL: f64 = 1.5;
+const FLOPS_WRONG: f64 = 5.0;
+/// A uniform guess over a million tokens has this loss.
+const MOST_LOSS: f64 = 13.8;
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    let middle = values.len() / 2;
+    *values.select_nth_unstable_by(middle, f64::total_cmp).1
+}
+
+/// The flag that multiplies a quantity's column by `factor`.
+fn scaled(role: Role, quantity: &Quantity, factor: &str) -> String {
+    format!("{} {}", role.flag(), shell_word(&format!("{}*{factor}", quantity.label)))
+}
+
+/// Refuses counts that are in the wrong unit, and leaves out single rows that are. `rows` is not empty.
+pub(super) fn check_counts(
+    sheet: &Sheet,
+    rows: &mut Vec<usize>,
+    summary: &mut Summary,
+) -> Result<(), Problem> {
+    // A derived count is wrong because another is, so the others are looked at first.
+    let mut limits = MOST_COUNTS;
+    limits.sort_by_key(|(role, _)| sheet.quantities[role].is_derived());
+    let flops = &sheet.quantities[&Role::Flops];
+    let is_vouched = |quantity: &Quantity| quantity.is_formula || quantity.is_derived() && flops.is_formula;
+    for (role, most) in limits {
+        let quantity = &sheet.quantities[&role];
+        if is_vouched(quantity) || rows.is_empty() {
+            continue;
+        }
+        let typical = median(rows.iter().map(|&row| quantity.values[row]));
+        let (why, fix) = if (2.0 * LEAST_COUNT..most).contains(&typical) {
+            let is_count = |&row: &usize| quantity.values[row] >= LEAST_COUNT;
+            let reason = format!("{role} is under {LEAST_COUNT}, so it lacks a unit such as M or B");
+            for &row in rows.iter().filter(|row| !is_count(row)) {
+                let value = roughly(quantity.values[row]);
+                summary.leave_out(&reason, false, || format!("{} `{value}`", sheet.grid.place(row)));
+            }
+            rows.retain(is_count);
+            continue;
+        } else if quantity.is_derived() {
+            (
+                "so the flops are in another unit",
+                format!("give it, as in {}", scaled(Role::Flops, flops, "1e9")),
+            )
+        } else if typical >= most {
+            ("too many", format!("to read the cells as they are, pass {}", scaled(role, quantity, "1")))
+        } else {
+            let factor = if role == Role::Params { "1e6" } else { "1e9" };
+            let (example, plain) = (scaled(role, quantity, factor), scaled(role, quantity, "1"));
+            ("too few", format!("give their unit, as in {example}, or keep them with {plain}"))
+        };
+        let column = excerpt(&quantity.label);
+        return Err(Problem::Implausible { role, column, typical: roughly(typical), why, fix });
+    }
+    Ok(())
+}
+
+/// Refuses a C far from 6ND, and warns of all else that is doubtful. `rows` is not empty.
+pub(super) fn check_runs(sheet: &Sheet, rows: &[usize], summary: &mut Summary) -> Result<(), Problem> {
+    check_flops(sheet, rows, summary)?;
+    for (role, doubtful) in DOUBTFUL_COUNTS {
+        let quantity = &sheet.quantities[&role];
+        if !quantity.is_formula
+            && !quantity.is_derived()
+            && rows.iter().all(|&row| quantity.values[row] < doubtful)
+        {
+            let (most, flag) = (roughly(doubtful), scaled(role, quantity, "1e6"));
+            summary
+                .warnings
+                .push(format!("every run has under {most} {role}; if they are millions, pass {flag}"));
+        }
+    }
+    summary.warnings.extend(doubtful_loss(sheet, rows));
+    summary.warnings.extend(many_settings(sheet, rows));
+    for (role, quantity) in sheet.quantities.range(Role::UniqueTokens..) {
+        let lacking: Vec<_> = rows.iter().filter(|&&row| !is_valid(quantity.values[row])).collect();
+        if let Some(&&first) = lacking.first() {
+            let (count, place) = (counted(lacking.len(), "row"), sheet.grid.place(first));
+            let messages =
+                if *role == Role::UniqueTokens { &mut summary.warnings } else { &mut summary.notes };
+            messages.push(format!("{count} used without a valid {role}, first {place}"));
+        }
+    }
+    Ok(())
+}
+
+fn check_flops(sheet: &Sheet, rows: &[usize], summary: &mut Summary) -> Result<(), Problem> {
+    let [params, tokens, flops] = Role::SIZES.map(|role| &sheet.quantities[&role]);
+    let ratio = |row: usize| flops.values[row] / (6.0 * params.values[row] * tokens.values[row]);
+    let is_beyond = |ratio: f64, factor: f64| !(1.0 / factor..=factor).contains(&ratio);
+    let typical = median(rows.iter().map(|&row| ratio(row)));
+    let (column, ignore) = (excerpt(&flops.label), "--flops-col none uses 6·params·tokens instead");
+    if is_beyond(typical, FLOPS_DOUBTFUL) {
+        let units = [
+            ("1e9", "so it looks like GFLOPs"),
+            ("1e12", "so it looks like TFLOPs"),
+            ("1e15", "so it looks like PFLOPs"),
+            ("1e18", "so it looks like EFLOPs"),
+            ("8.64e19", "so it looks like PF-days"),
+            ("6", "so it looks like params·tokens"),
+            ("3", "so it looks like forward passes alone"),
+        ];
+        let fits = |factor: &str| factor.parse().is_ok_and(|factor: f64| !is_beyond(typical * factor, 1.4));
+        let (why, fix) = match units.into_iter().find(|(factor, _)| fits(factor)) {
+            Some((factor, why)) => {
+                (why, format!("{} converts it, and {ignore}", scaled(Role::Flops, flops, factor)))
+            }
+            None => ("so one of the three is counted another way or in another unit", ignore.into()),
+        };
+        let problem = Problem::FlopsMismatch { column, ratio: roughly(typical), why, fix };
+        if is_beyond(typical, FLOPS_WRONG) && !flops.is_formula {
+            return Err(problem);
+        }
+        summary.warnings.push(problem.to_string());
+        return Ok(());
+    }
+    let strays: Vec<_> = rows.iter().filter(|&&row| is_beyond(ratio(row), FLOPS_WRONG)).collect();
+    if let Some(&&first) = strays.first() {
+        let (count, place, ratio) =
+            (counted(strays.len(), "row"), sheet.grid.place(first), roughly(ratio(first)));
+        summary.warnings.push(format!(
+            "`{column}` is far from 6·params·tokens in {count}, first {place} ({ratio} times); mend the cells, or {ignore}"
+        ));
+    }
+    Ok(())
+}
+
+fn doubtful_loss(sheet: &Sheet, rows: &[usize]) -> Option<String> {
+    let loss = sheet.quantities.get(&Role::Loss).filter(|loss| !loss.is_formula)?;
+    let (name, typical) = (excerpt(&loss.label), median(rows.iter().map(|&row| loss.values[row])));
+    if typical > MOST_LOSS {
+        let flag = shell_word(&format!("ln({})", loss.label));
+        let typical = roughly(typical);
+        Some(format!(
+            "`{name}` is about {typical}, too high for nats a token; if it is a perplexity, pass --loss-col {flag}"
+        ))
+    } else if rows.iter().all(|&row| loss.values[row].fract() == 0.0) {
+        Some(format!(
+            "`{name}` holds only whole numbers, so it may be no loss; --loss-col chooses another column"
+        ))
+    } else if names::is_training_loss(&loss.label) && !names::is_held_out_loss(&loss.label) {
+        Some(format!(
+            "`{name}` is a training loss, which flatters repeated data; --loss-col chooses a held-out one"
+        ))
+    } else {
+        None
+    }
+}
+
+/// Tells of a table with several rows for the same N and D, and of the columns in which those rows differ.
+fn many_settings(sheet: &Sheet, rows: &[usize]) -> Option<String> {
+    let mut first_of_cell = HashMap::new();
+    let cell = |row| {
+        [Role::Params, Role::Tokens, Role::UniqueTokens].map(|role| sheet.value(role, row).map(group_key))
+    };
+    let pairs = rows.iter().map(|&row| (*first_of_cell.entry(cell(row)).or_insert(row), row));
+    let repeats: Vec<_> = pairs.filter(|(first, row)| first != row).collect();
+    if repeats.len() * 5 < rows.len() {
+        return None;
+    }
+    // A setting differs between such rows, and takes few values. Names and measurements take many.
+    let settings: Vec<_> = (sheet.grid.columns.iter())
+        .filter(|column| names::rank(&column.heading, Role::Loss).is_none())
+        .filter(|column| repeats.iter().any(|&(first, row)| column.cell(first) != column.cell(row)))
+        .filter(|column| {
+            rows.iter().map(|&row| column.cell(row)).collect::<HashSet<_>>().len() * 2 <= rows.len()
+        })
+        .collect();
+    let is_seed =
+        |name: &str| ["seed", "replica", "repeat"].iter().any(|word| names::key(name).contains(word));
+    if !settings.is_empty() && settings.iter().all(|column| is_seed(&column.name)) {
+        return None;
+    }
+    let mut message = format!(
+        "the table has many settings for each N and D: {} rows for {} pairs",
+        rows.len(),
+        first_of_cell.len()
+    );
+    if !settings.is_empty() {
+        message += &format!(", differing in {}", list(settings.iter().map(|column| column.name.as_str())));
+    }
+    message += "; --best-per params,tokens keeps the lowest loss of each";
+    if let Some(column) = settings.iter().find(|column| column.is_text()) {
+        let value = excerpt(column.cell(rows[0]));
+        let quote =
+            if value.contains([' ', ',', ')', ']', '&', '|']) || value.is_empty() { "\"" } else { "" };
+        let filter = shell_word(&format!("{}={quote}{value}{quote}", column.name));
+        message += &format!(", and --where {filter} keeps one set-up");
+    }
+    Some(message)
+}
