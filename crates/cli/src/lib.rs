@@ -1,8 +1,11 @@
 //! The `scalelab` command line. It is a library so that `cargo xtask` runs the same code.
 
 mod commands;
+mod device;
 mod exit;
 mod output;
+mod source;
+mod text;
 
 use std::process::ExitCode;
 

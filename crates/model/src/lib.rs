@@ -25,6 +25,7 @@ mod config;
 mod counts;
 mod init;
 mod pass;
+mod timing;
 mod transformer;
 
 pub use backend::Backend;
@@ -32,4 +33,5 @@ pub use compare::{StepComparison, compare_step};
 pub use config::{ConfigError, ModelConfig, Positions};
 pub use counts::Counts;
 pub use init::Init;
+pub use timing::{StepTimer, StepTiming};
 pub use transformer::Transformer;

@@ -1,0 +1,59 @@
+//! The flags that choose where a model runs.
+
+use std::{num::NonZeroUsize, sync::Arc};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use scalelab_cpu::{CpuDevice, CpuOptions, Level};
+use scalelab_model::Backend;
+use scalelab_ops::Precision;
+
+use crate::exit::bad_input;
+
+/// A kind of hardware.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum DeviceKind {
+    /// Every usable GPU if there is one, and otherwise the CPU
+    Auto,
+    /// The processor
+    Cpu,
+    /// Every usable NVIDIA GPU
+    Cuda,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Device")]
+pub(crate) struct DeviceArgs {
+    /// Where to run
+    #[arg(long, value_enum, default_value = "auto", ignore_case = true)]
+    pub device: DeviceKind,
+    /// CPU threads; the number never changes a result [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// The type of matrix products; sums and weights stay f32 [default: bf16 where the device has it]
+    #[arg(long, ignore_case = true, value_parser = precision_parser())]
+    pub precision: Option<Precision>,
+    /// Force the CPU's vector instructions: avx512, avx2, neon or portable [default: the fastest]
+    #[arg(long, value_name = "LEVEL", env = "SCALELAB_SIMD")]
+    pub simd: Option<Level>,
+}
+
+fn precision_parser() -> impl TypedValueParser<Value = Precision> {
+    PossibleValuesParser::new(["bf16", "f32"])
+        .map(|name| if name.eq_ignore_ascii_case("bf16") { Precision::Bf16 } else { Precision::F32 })
+}
+
+impl DeviceArgs {
+    /// The devices that the flags ask for: at least one, all of one precision.
+    pub fn open(&self) -> anyhow::Result<Vec<Arc<dyn Backend>>> {
+        if self.device == DeviceKind::Cuda {
+            return Err(bad_input(anyhow::anyhow!("this build has no CUDA back end")));
+        }
+        Ok(vec![Arc::new(self.cpu()?)])
+    }
+
+    /// The CPU as the flags set it up.
+    pub fn cpu(&self) -> anyhow::Result<CpuDevice> {
+        CpuDevice::new(CpuOptions { threads: self.threads, level: self.simd, precision: self.precision })
+            .map_err(bad_input)
+    }
+}

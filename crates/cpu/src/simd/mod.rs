@@ -1,0 +1,20 @@
+//! The building blocks of every kernel, written once and generic over the instruction set.
+//!
+//! Activations lie in *panels*: `[feature][PANEL tokens]`, where `PANEL` is two vectors. With tokens in
+//! the lanes, norms and softmaxes never sum across a vector, and any width fills the lanes.
+//!
+//! Matrix products read 32-bit *words*. A word is one f32, or two bf16 values that are neighbours along
+//! the product's depth. Words are stored as `f32` bit patterns.
+
+mod isa;
+mod level;
+mod multiply;
+mod row;
+mod words;
+
+pub(crate) use isa::{Isa, MAX_PANEL};
+pub use level::Level;
+pub(crate) use level::{Engine, dispatch};
+pub(crate) use multiply::{Lhs, Start, multiply, multiply_strips};
+pub(crate) use row::Row;
+pub(crate) use words::{Strided, flip, narrow, narrowed, pair, paired, paired_panels, set_word_value};
