@@ -20,6 +20,12 @@ pub(super) fn is_study(grid: &Grid) -> bool {
     STUDY_COLUMNS.iter().all(|name| grid.columns.iter().any(|column| column.name == *name))
 }
 
+/// The vocabulary of a study whose runs all have the same one.
+pub(super) fn study_vocab(grid: &Grid) -> Option<u64> {
+    let column = &grid.columns[grid.find("vocab").filter(|_| is_study(grid))?];
+    column.cells().all(|cell| cell == column.cell(0)).then(|| column.cell(0).parse().ok())?
+}
+
 enum Choice<'a> {
     Column(usize),
     Formula(&'a str),

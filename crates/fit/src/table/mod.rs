@@ -73,6 +73,8 @@ pub struct Table {
     pub summary: Summary,
     /// What a saved fit records of the input.
     pub provenance: Provenance,
+    /// The vocabulary, where N is known to count the output head, as in a study.
+    pub vocab: Option<u64>,
 }
 
 /// The bytes of a table, with a name for messages.
@@ -125,8 +127,8 @@ impl Input {
 
     /// Reads it as a table of runs.
     pub fn runs(&self, options: &ReadOptions) -> Result<Table, TableError> {
-        let read = formats::read(&self.bytes).and_then(|grid| runs::read_runs(&grid, options));
-        let (runs, summary) = read.map_err(|problem| self.error(problem))?;
+        let grid = formats::read(&self.bytes).map_err(|problem| self.error(problem))?;
+        let (runs, summary) = runs::read_runs(&grid, options).map_err(|problem| self.error(problem))?;
         let provenance = Provenance {
             input: self.name.clone(),
             sha256: format!("{:x}", Sha256::digest(&self.bytes)),
@@ -134,7 +136,8 @@ impl Input {
             best_per: options.best_per.clone(),
             columns: summary.columns.iter().map(|used| (used.role.into(), used.from.clone())).collect(),
         };
-        Ok(Table { runs, summary, provenance })
+        let vocab = columns::study_vocab(&grid).filter(|_| provenance.columns["params"] == "params");
+        Ok(Table { runs, summary, provenance, vocab })
     }
 
     /// Reads it as runs to forecast, which need no loss. A row with an invalid number is an error.
