@@ -5,6 +5,7 @@ mod device;
 mod exit;
 mod output;
 mod source;
+mod study;
 mod text;
 
 use std::process::ExitCode;

@@ -46,6 +46,18 @@ pub enum JobState {
     Waiting,
 }
 
+impl JobState {
+    /// `done`, `running`, `failed` or `waiting`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Running => "running",
+            Self::Failed { .. } => "failed",
+            Self::Waiting => "waiting",
+        }
+    }
+}
+
 impl Study {
     pub(crate) const JOBS: &str = "jobs";
 

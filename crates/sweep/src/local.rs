@@ -8,6 +8,7 @@ use std::{
         atomic::{AtomicBool, Ordering},
     },
     thread,
+    time::{Duration, Instant},
 };
 
 use scalelab_data::{Dataset, Tokenizer};
@@ -21,6 +22,9 @@ use crate::{
     queue::{Queue, Ticket},
     speed::Speed,
 };
+
+/// While jobs end, `runs.csv` is brought up to date at most this often.
+const TABLE_EVERY: Duration = Duration::from_secs(30);
 
 /// What happens to a job.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +46,7 @@ pub enum Event<'a> {
 }
 
 /// What some jobs will take.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Estimate {
     /// Each job's share of the wall-clock seconds, in the order given.
     pub seconds: Vec<f64>,
@@ -92,6 +96,7 @@ impl Local<'_> {
         }
 
         let tokenizer = self.study.tokenizer()?;
+        let table_due = Mutex::new(Instant::now() + TABLE_EVERY);
         let failures = Mutex::new(Vec::new());
         let work = |device: usize, first: Option<Ticket>| {
             let mut next = first.or_else(|| queue.take(device, self.stop));
@@ -104,6 +109,7 @@ impl Local<'_> {
                         true
                     });
                 queue.give_back(device, ticket, !settled);
+                self.refresh_table(&table_due);
                 next = queue.take(device, self.stop);
             }
         };
@@ -120,6 +126,15 @@ impl Local<'_> {
         let mut failures = failures.into_inner().unwrap_or_else(PoisonError::into_inner);
         failures.sort();
         Ok(failures)
+    }
+
+    /// Lets a long sweep be fitted before it ends.
+    fn refresh_table(&self, due: &Mutex<Instant>) {
+        if let Some(mut due) = due.try_lock().ok().filter(|due| **due <= Instant::now()) {
+            // The results are safe in their own files, and the final write reports any fault.
+            let _ = self.study.write_runs();
+            *due = Instant::now() + TABLE_EVERY;
+        }
     }
 
     /// Gives `false` if another process holds the job.

@@ -73,6 +73,11 @@ impl Draft {
         plan.push_stage("ladder", jobs);
         Ok(Self { plan, tokenizer, precision: settings.precision })
     }
+
+    /// The plan.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
 }
 
 fn size_ladder(

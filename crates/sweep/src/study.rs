@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use scalelab_data::Tokenizer;
+use scalelab_data::{CorpusSource, Tokenizer};
 use scalelab_ops::Precision;
 use scalelab_train::RunSpec;
 use serde::Deserialize;
@@ -61,6 +61,13 @@ impl Study {
     pub fn create(folder: &Path, draft: Draft) -> Result<Self> {
         if let Some(study) = Self::find(folder)? {
             return Ok(study);
+        }
+        if let CorpusSource::Path { path } = &draft.plan.corpus.source
+            && lies_within(folder, path)
+        {
+            let problem =
+                "it lies inside the corpus, which its files would change: choose another with --out";
+            return Err(Error::folder(folder, problem));
         }
         fs::create_dir_all(folder).map_err(Error::io(folder))?;
         let study = Self { folder: folder.to_owned(), plan: draft.plan };
@@ -142,6 +149,13 @@ impl Study {
         }
         self.check_precision(precision)
     }
+}
+
+/// Whether `inner`, which need not exist yet, is `outer` or under it.
+fn lies_within(inner: &Path, outer: &Path) -> bool {
+    let inner = Path::new(".").join(inner);
+    let existing = inner.ancestors().find_map(|path| path.canonicalize().ok());
+    existing.zip(outer.canonicalize().ok()).is_some_and(|(inner, outer)| inner.starts_with(outer))
 }
 
 fn read_plan(folder: &Path) -> Result<Option<Plan>> {

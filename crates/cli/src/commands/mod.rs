@@ -1,31 +1,46 @@
 //! One module a command. Each has an `Args` struct with a `run` method.
 
 mod bench;
+mod eval;
 mod fit;
+mod plan;
 mod predict;
 mod recommend;
 pub(crate) mod report;
+mod run;
+mod status;
+mod sweep;
 
 /// A `scalelab` command with its arguments.
 #[derive(Debug, clap::Subcommand)]
 #[allow(missing_docs)] // Each variant's help is the doc comment of its `Args`.
 pub enum Command {
+    Sweep(sweep::Args),
+    Plan(plan::Args),
+    Run(run::Args),
+    Status(status::Args),
     Fit(fit::Args),
     Predict(predict::Args),
     Recommend(recommend::Args),
-    Bench(bench::Args),
     Report(report::Args),
+    Eval(eval::Args),
+    Bench(bench::Args),
 }
 
 impl Command {
     /// Does what the command asks.
     pub fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Sweep(args) => args.run(),
+            Self::Plan(args) => args.run(),
+            Self::Run(args) => args.run(),
+            Self::Status(args) => args.run(),
             Self::Bench(args) => args.run(),
             Self::Fit(args) => args.run(),
             Self::Predict(args) => args.run(),
             Self::Recommend(args) => args.run(),
             Self::Report(args) => args.run(),
+            Self::Eval(args) => args.run(),
         }
     }
 }

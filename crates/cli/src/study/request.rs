@@ -1,0 +1,108 @@
+//! The arguments of `sweep` and `plan`, and the study that they stand for.
+
+use std::path::{Path, PathBuf};
+
+use scalelab_sweep::{Draft, Error, Preset, Settings, Study, TimeSpan};
+
+use super::{Machine, blame};
+use crate::device::DeviceArgs;
+
+/// Which study to make or resume, and where to train it.
+#[derive(Debug, clap::Args)]
+pub(crate) struct StudyArgs {
+    /// A study file, which can state any ladder. Flags override its keys
+    #[arg(value_name = "STUDY.toml")]
+    file: Option<PathBuf>,
+
+    /// The ladder, which is sized to the corpus: smoke (seconds), cpu (minutes; the default) or gpu
+    #[arg(long, value_name = "NAME")]
+    preset: Option<Preset>,
+
+    /// A file or folder of text, wikitext-2 or rust-docs [default: wikitext-2, or rust-docs when offline]
+    #[arg(long, value_name = "NAME|PATH")]
+    corpus: Option<String>,
+
+    /// bytes, bpe:N, a hub id or a tokenizer.json [default: bpe:512; GPT-2's for the gpu preset]
+    #[arg(long, value_name = "SPEC")]
+    tokenizer: Option<String>,
+
+    /// Size the ladder to take about this long on this device, such as 90s, 10m or 2h
+    #[arg(long)]
+    time: Option<TimeSpan>,
+
+    /// Seeds the weights and the order of the data [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+
+    /// The study's folder [default: one under studies/, named after the settings]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub device: DeviceArgs,
+}
+
+impl StudyArgs {
+    /// The study that these arguments stand for, planned now if it does not exist, and its corpus if one
+    /// was named.
+    pub fn open(&self, machine: &Machine) -> anyhow::Result<(Study, Option<PathBuf>)> {
+        let settings = self.settings().map_err(blame)?;
+        let folder = self.out.clone().unwrap_or_else(|| self.default_folder(&settings));
+        let corpus = settings.corpus.as_ref().map(PathBuf::from);
+        let study = match Study::find(&folder).map_err(blame)? {
+            Some(study) => study,
+            None => {
+                let devices = machine.devices(settings.precision)?;
+                let draft = machine.with_store(|store| {
+                    Draft::new(&settings, store, devices).map_err(|error| self.name_file(error))
+                })?;
+                let planned = draft.plan().clone();
+                let study = Study::create(&folder, draft).map_err(blame)?;
+                // It differs only if another process made a study here first.
+                if *study.plan() == planned {
+                    return Ok((study, corpus));
+                }
+                study
+            }
+        };
+        machine.with_store(|store| study.check_same(&settings, store))?;
+        Ok((study, corpus))
+    }
+
+    fn settings(&self) -> Result<Settings, Error> {
+        let flags = Settings {
+            preset: self.preset,
+            corpus: self.corpus.clone(),
+            tokenizer: self.tokenizer.clone(),
+            precision: self.device.precision,
+            time: self.time,
+            seeds: self.seed.map(|seed| vec![seed]),
+            ..Settings::default()
+        };
+        let file = self.file.as_deref().map(Settings::read).transpose()?.unwrap_or_default();
+        let settings = flags.with_paths_from(Path::new("."))?.over(file);
+        settings.check().map_err(|error| self.name_file(error))?;
+        Ok(settings)
+    }
+
+    fn name_file(&self, error: Error) -> Error {
+        match (error, &self.file) {
+            (Error::Settings(problem), Some(file)) => {
+                Error::Settings(format!("{}: {problem}", file.display()))
+            }
+            (error, _) => error,
+        }
+    }
+
+    /// The same for the same settings, so that repeating a command resumes it.
+    fn default_folder(&self, settings: &Settings) -> PathBuf {
+        let label = match self.file.as_deref().and_then(Path::file_stem) {
+            Some(stem) => stem.to_string_lossy().into_owned(),
+            None => settings.preset.unwrap_or_default().to_string(),
+        };
+        // It is printed inside commands, so it must be safe to paste into a shell.
+        let label: String =
+            label.chars().take(40).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
+        Path::new("studies").join(format!("{label}-{}", settings.digest()))
+    }
+}
