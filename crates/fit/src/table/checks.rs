@@ -53,8 +53,10 @@ pub(super) fn check_counts(
             continue;
         }
         let typical = median(rows.iter().map(|&row| quantity.values[row]));
-        let (why, fix) = if (2.0 * LEAST_COUNT..most).contains(&typical) {
-            let is_count = |&row: &usize| quantity.values[row] >= LEAST_COUNT;
+        let is_count = |&row: &usize| quantity.values[row] >= LEAST_COUNT;
+        // A small cell is a stray only if most others are far larger. Otherwise it betrays the whole column.
+        let least_typical = if rows.iter().all(is_count) { LEAST_COUNT } else { 1e3 * LEAST_COUNT };
+        let (why, fix) = if (least_typical..most).contains(&typical) {
             let reason = format!("{role} is under {LEAST_COUNT}, so it lacks a unit such as M or B");
             for &row in rows.iter().filter(|row| !is_count(row)) {
                 let value = roughly(quantity.values[row]);

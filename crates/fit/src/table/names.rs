@@ -30,7 +30,7 @@ const NOT_A_LOSS: &str = "std stdev stddev stderr sd se sem var variance scale s
 
 /// Whether `word` is one of the space-separated `words`.
 pub(super) fn among(words: &str, word: &str) -> bool {
-    words.split_whitespace().any(|known| known == word)
+    !word.is_empty() && words.as_bytes().split(|&byte| byte == b' ').any(|known| known == word.as_bytes())
 }
 
 /// The lower-case words of a name, split at punctuation and at the humps of camelCase.

@@ -76,9 +76,14 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = Result<Record, Pro
         let (byte, line) = record.position().map_or((0, 1), |at| (at.byte() as usize, at.line() as usize));
         let line = line + text.as_bytes()[byte..].iter().take_while(|&&byte| byte == b'\n').count();
         let cells = record.iter().filter(|cell| separator != b' ' || !cell.is_empty()).map(trim);
-        let cells: Vec<_> = cells.take(MAX_COLUMNS + 1).map(String::from).collect();
+        let mut cells: Vec<_> = cells.take(MAX_COLUMNS + 1).map(String::from).collect();
         if cells.len() > MAX_COLUMNS {
             return Err(Problem::TooLarge { limit: MAX_COLUMNS, what: "columns" });
+        }
+        // NumPy writes its header as `# params tokens loss`.
+        if separator == b' ' && cells.len() > 1 && cells[0] == "#" {
+            cells.remove(0);
+            cells[0].insert(0, '#');
         }
         Ok(Record { line, cells })
     });
