@@ -27,6 +27,7 @@
 mod corpus;
 mod error;
 mod files;
+mod guard;
 mod hub;
 mod progress;
 mod shuffle;

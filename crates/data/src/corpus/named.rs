@@ -132,8 +132,12 @@ impl Sources<'_> {
     }
 
     /// The text is cached by toolchain, so a study keeps it when Rust is upgraded. Gzip's checksum guards it.
+    fn rust_docs_path(self, toolchain: &str) -> PathBuf {
+        self.cache.join(format!("corpora/{RUST_DOCS}-{}.txt.gz", hash_of([toolchain])))
+    }
+
     fn open_rust_docs(self, toolchain: &str) -> Result<Corpus> {
-        let path = self.cache.join(format!("corpora/{RUST_DOCS}-{}.txt.gz", hash_of([toolchain])));
+        let path = self.rust_docs_path(toolchain);
         let open = || {
             let source = CorpusSource::RustDocs { toolchain: toolchain.into() };
             let layout = Layout { train: vec![path.clone()], ..Layout::default() };
@@ -149,3 +153,6 @@ impl Sources<'_> {
         })
     }
 }
+
+#[cfg(all(test, feature = "hub"))]
+mod tests;

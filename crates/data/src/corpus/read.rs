@@ -15,6 +15,7 @@ use parquet::column::reader::ColumnReader;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use serde::Deserialize;
 
+use crate::guard::guarded;
 use crate::{Error, Result};
 
 const BLOCK_BYTES: usize = 1 << 18;
@@ -144,7 +145,7 @@ fn read_json_lines(path: &Path, mut reader: impl BufRead, sink: &mut PieceSink) 
 
 fn read_parquet(path: &Path, file: File, sink: &mut PieceSink) -> Result<()> {
     let damaged = |error| Error::bad_file(path, format!("cannot be read as parquet: {error}"));
-    let reader = SerializedFileReader::new(file).map_err(damaged)?;
+    let reader = guarded(|| SerializedFileReader::new(file)).map_err(damaged)?;
     let columns = reader.metadata().file_metadata().schema_descr().columns();
     let names: Vec<_> = columns.iter().map(|column| column.path().string()).collect();
     let exact = names.iter().position(|name| name == "text");
@@ -155,13 +156,14 @@ fn read_parquet(path: &Path, file: File, sink: &mut PieceSink) -> Result<()> {
 
     let (mut levels, mut values, mut row) = (Vec::new(), Vec::new(), 0u64);
     for group in 0..reader.num_row_groups() {
-        let cells = reader.get_row_group(group).and_then(|group| group.get_column_reader(column));
+        let cells = guarded(|| reader.get_row_group(group)?.get_column_reader(column));
         let ColumnReader::ByteArrayColumnReader(mut cells) = cells.map_err(damaged)? else {
             return Err(Error::bad_file(path, "its `text` column does not hold strings"));
         };
         loop {
             levels.clear();
-            let read = cells.read_records(PARQUET_BATCH_ROWS, Some(&mut levels), None, &mut values);
+            let read =
+                guarded(|| cells.read_records(PARQUET_BATCH_ROWS, Some(&mut levels), None, &mut values));
             let (rows, ..) = read.map_err(damaged)?;
             if rows == 0 {
                 break;

@@ -5,6 +5,10 @@
 
 #[cfg(feature = "hub")]
 mod http;
+#[cfg(all(test, feature = "hub"))]
+pub(crate) mod mock;
+#[cfg(all(test, feature = "hub"))]
+mod tests;
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};

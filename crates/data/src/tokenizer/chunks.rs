@@ -156,3 +156,68 @@ impl Cutter<'_> {
         Ok(across.starts_with(&before).then_some(Context { bytes: cut - start, tokens: before.len() }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::shuffle::mix;
+    use crate::tokenizer::{bpe, byte_level};
+
+    fn awkward_text(seed: u64) -> String {
+        let parts =
+            [" ", "  ", "\n", "\n\n", "a", "The", "'s", "'", "1", "2345", "e\u{301}", "語", ".", "<end>"];
+        (0..8000).map(|index| parts[(mix(seed << 32 | index) % parts.len() as u64) as usize]).collect()
+    }
+
+    /// A BPE whose merges reach across spaces and punctuation, wherever the pre-tokenizer lets them.
+    fn engine_with(pre_tokenizer: Value, normalizer: Value) -> Engine {
+        let counts = bpe::count_words([&*awkward_text(0)].into_iter()).into_iter().collect();
+        let mut definition: Value =
+            serde_json::from_str(&byte_level::definition(&bpe::learn_merges(counts, 200))).unwrap();
+        definition["pre_tokenizer"] = pre_tokenizer;
+        definition["normalizer"] = normalizer;
+        definition["added_tokens"] = json!([{"id": 456, "content": "<end>", "special": true, "normalized": false,
+                                             "single_word": false, "lstrip": true, "rstrip": true}]);
+        Engine::parse(&definition.to_string()).unwrap()
+    }
+
+    #[test]
+    fn chunks_encode_to_the_ids_of_the_whole() {
+        let bytes = |add_prefix_space: bool, use_regex: bool| {
+            json!({"type": "ByteLevel", "trim_offsets": true, "add_prefix_space": add_prefix_space,
+                   "use_regex": use_regex})
+        };
+        let threes = json!({"type": "Split", "pattern": {"Regex": r"\p{N}{1,3}|\s+(?!\S)| ?[^\s\p{N}]+"},
+                            "behavior": "Isolated", "invert": false});
+        let engines = [
+            engine_with(bytes(false, true), Value::Null),
+            engine_with(bytes(true, true), json!({"type": "NFC"})),
+            engine_with(bytes(false, false), json!({"type": "Prepend", "prepend": "_"})),
+            engine_with(
+                bytes(false, true),
+                json!({"type": "Strip", "strip_left": true, "strip_right": true}),
+            ),
+            engine_with(
+                json!({"type": "Sequence", "pretokenizers": [threes, bytes(false, false)]}),
+                Value::Null,
+            ),
+        ];
+        let one_word: String = awkward_text(3).chars().filter(|letter| letter.is_alphabetic()).collect();
+        for (case, engine) in engines.iter().enumerate() {
+            for text in [awkward_text(1), awkward_text(2), one_word.clone()] {
+                let (mut ids, mut chunks) = (Vec::new(), 0);
+                let read = |sink: &mut TextSink| text.split_inclusive('a').try_for_each(sink);
+                let collect = |more: Vec<u32>, _| {
+                    ids.extend(more);
+                    chunks += 1;
+                    Ok(())
+                };
+                let sizes = ChunkSizes { least: 64, most: 2000 };
+                map_chunks(engine, sizes, read, |chunk| chunk.encode(engine), collect).unwrap();
+                assert!(chunks > 3 && ids == engine.encode(&text).unwrap(), "tokenizer {case}");
+            }
+        }
+    }
+}

@@ -1,14 +1,14 @@
 //! The one place that knows the `tokenizers` library.
 
-use serde::Deserialize;
 use serde_json::Value;
 use tokenizers::pipeline::{Model, PreTokenize, PreTokenizerScratch};
 use tokenizers::{DecodeOptions, EncodeOptions};
 
 use super::byte_level;
+use crate::guard::guarded;
 use crate::{Error, Result};
 
-const MAX_VOCAB_SIZE: usize = 1 << 24;
+const MAX_VOCAB_SIZE: u32 = 1 << 22;
 
 pub(super) struct Engine {
     inner: tokenizers::Tokenizer,
@@ -18,29 +18,18 @@ pub(super) struct Engine {
 impl Engine {
     /// Reads the text of a `tokenizer.json`, or says what is wrong with it.
     pub fn parse(json: &str) -> Result<Self, tokenizers::Error> {
-        #[derive(Deserialize)]
-        struct Definition {
-            model: ModelOptions,
+        let mut definition: Value = serde_json::from_str(json)?;
+        // The library allocates tables as long as the largest id, so that is checked first.
+        if largest_id(&definition) >= MAX_VOCAB_SIZE.into() {
+            return Err(format!("its ids must be below {MAX_VOCAB_SIZE}").into());
         }
-        #[derive(Deserialize)]
-        struct ModelOptions {
-            dropout: Option<f64>,
-        }
-
         // Dropout skips merges at random, and the same text must always give the same ids.
-        let inner = if serde_json::from_str::<Definition>(json)?.model.dropout.is_some() {
-            let mut definition: Value = serde_json::from_str(json)?;
-            if let Some(dropout) = definition.pointer_mut("/model/dropout") {
-                dropout.take();
-            }
-            tokenizers::from_str(&definition.to_string())?
-        } else {
-            tokenizers::from_str(json)?
-        };
-        match inner.get_vocab(true).map(|(_, id)| id as usize + 1).max() {
-            Some(vocab_size @ ..=MAX_VOCAB_SIZE) => Ok(Self { inner, vocab_size }),
-            _ => Err(format!("its vocabulary must have from 1 to {MAX_VOCAB_SIZE} entries").into()),
+        if let Some(dropout) = definition.pointer_mut("/model/dropout") {
+            dropout.take();
         }
+        let inner = guarded(|| tokenizers::from_str(&definition.to_string()))?;
+        let vocab_size = inner.get_vocab(true).map(|(_, id)| id as usize + 1).max();
+        Ok(Self { inner, vocab_size: vocab_size.ok_or("its vocabulary is empty")? })
     }
 
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
@@ -81,6 +70,12 @@ impl Engine {
         let decode = |ids: &[u32]| self.inner.decode(ids, &DecodeOptions::default()).unwrap_or_default();
         decode(&[id, id]).as_bytes().get(decode(&[id]).len()..).unwrap_or_default().to_vec()
     }
+}
+
+fn largest_id(definition: &Value) -> f64 {
+    let vocab = definition["model"]["vocab"].as_object().into_iter().flat_map(|vocab| vocab.values());
+    let added = definition["added_tokens"].as_array().into_iter().flatten().map(|token| &token["id"]);
+    vocab.chain(added).filter_map(Value::as_f64).fold(0.0, f64::max)
 }
 
 fn cannot_encode(error: tokenizers::Error) -> Error {

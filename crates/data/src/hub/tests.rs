@@ -1,0 +1,81 @@
+use super::mock::{Mock, Reply, response};
+use super::*;
+
+const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+/// The example in the SHA-256 standard.
+const ABC: PinnedFile = PinnedFile {
+    path: "data/abc.txt",
+    sha256: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+};
+
+fn fetch(hub: &Hub) -> Result<PathBuf> {
+    hub.dataset_file("lab/letters", COMMIT, &ABC, &Reporter::default())
+}
+
+#[test]
+fn a_data_set_is_fetched_once_and_again_if_its_copy_is_damaged() {
+    let mock = Mock::serve(|_| Reply::Close(response("200 OK", b"abc")));
+    let path = fetch(&mock.hub(&[])).unwrap();
+    assert_eq!(
+        path,
+        mock.home.path().join(format!("hub/datasets--lab--letters/snapshots/{COMMIT}/data/abc.txt"))
+    );
+    assert!(
+        mock.requests()[0].starts_with(&format!("GET /datasets/lab/letters/resolve/{COMMIT}/data/abc.txt "))
+    );
+
+    let offline = mock.hub(&[("HF_HUB_OFFLINE", "1")]);
+    assert_eq!(fetch(&offline).unwrap(), path);
+    fs::write(&path, "ab").unwrap();
+    assert!(fetch(&offline).unwrap_err().to_string().contains("HF_HUB_OFFLINE"));
+    assert_eq!(fs::read(fetch(&mock.hub(&[])).unwrap()).unwrap(), b"abc");
+    assert_eq!(mock.requests().len(), 2);
+}
+
+#[test]
+fn a_failed_download_says_why_and_leaves_no_file() {
+    fn all_but_one_byte() -> Vec<u8> {
+        response("200 OK", b"abc").strip_suffix(b"c").unwrap().to_vec()
+    }
+    type Server = fn(&str) -> Reply;
+    let cases: [(Server, &str); 6] = [
+        (|_| Reply::Close(response("200 OK", b"abd")), "wrong checksum"),
+        (|_| Reply::Close(all_but_one_byte()), "cut short after 2 bytes"),
+        (|_| Reply::Hang(all_but_one_byte()), "cut short after 2 bytes"),
+        (|_| Reply::Hang(Vec::new()), "no answer within 0.5 s"),
+        (|_| Reply::Close(response("404 Not Found", b"")), "HTTP 404"),
+        (|_| Reply::Close(response("503 Busy", b"")), "503"),
+    ];
+    for (server, phrase) in cases {
+        let mock = Mock::serve(server);
+        let patience =
+            if matches!(server(""), Reply::Hang(_)) { Duration::from_millis(500) } else { DEFAULT_PATIENCE };
+        let error = fetch(&mock.hub(&[]).with_patience(patience)).unwrap_err();
+        assert!(error.to_string().contains(phrase) && error.to_string().contains("abc.txt"), "{error}");
+        assert_eq!(error.is_bad_input(), phrase == "HTTP 404");
+        assert!(
+            walkdir::WalkDir::new(&mock.home).into_iter().all(|entry| entry.unwrap().file_type().is_dir())
+        );
+    }
+}
+
+#[test]
+fn a_model_file_follows_a_redirect_without_giving_the_token_away() {
+    let storage = Mock::serve(|path| Reply::Close(response("200 OK", &path.as_bytes()[1..])));
+    let elsewhere = storage.endpoint.replace("127.0.0.1", "localhost");
+    let mock = Mock::serve(move |path| {
+        let (name, sha256) = (path.rsplit('/').next().unwrap(), ABC.sha256);
+        let described = format!("X-Repo-Commit: {COMMIT}\r\nX-Linked-Etag: \"{sha256}\"");
+        Reply::Close(response(&format!("302 Found\r\nLocation: {elsewhere}{name}\r\n{described}"), b""))
+    });
+    fs::write(mock.home.path().join("token"), "made-up\n").unwrap();
+    let model_file = |name| mock.hub(&[]).model_file("lab/tiny", name, &Reporter::default());
+
+    let path = model_file("abc").unwrap();
+    assert_eq!(path, mock.home.path().join(format!("hub/models--lab--tiny/snapshots/{COMMIT}/abc")));
+    assert_eq!((model_file("abc").unwrap(), storage.requests().len()), (path, 1));
+    assert!(mock.requests()[0].contains("Bearer made-up") && !storage.requests()[0].contains("made-up"));
+    assert!(!format!("{:?}", mock.hub(&[])).contains("made-up"));
+    assert!(model_file("abd").unwrap_err().to_string().contains("wrong checksum"));
+    assert!(model_file("../abc").unwrap_err().is_bad_input());
+}
