@@ -12,22 +12,25 @@ struct Args {
   int unused;
 };
 
+// Calls `visit(vector, logits)` for this thread's share of a row. Each thread reads back only what it
+// copied, so the cache needs no barrier.
+template <class Visit>
+DEV void for_each_vector(const Args& args, const bf16* row, const Words4* cache, Visit visit) {
+  for (int vector = threadIdx.x; vector * 8 < args.vocabulary; vector += THREADS) {
+    const Words4 pairs = vector < args.cached ? cache[vector] : load<Words4>(row + 8 * vector);
+    float logits[8];
+    UNROLL for (int i = 0; i < 8; i++) logits[i] = f16_to_float(pairs.at[i / 2] >> i % 2 * 16);
+    if (8 * vector + 8 > args.vocabulary) {
+      UNROLL for (int i = 0; i < 8; i++) logits[i] = 8 * vector + i < args.vocabulary ? logits[i] : -infinity();
+    }
+    visit(vector, logits);
+  }
+}
+
 KERNEL(cross_entropy, THREADS, 2, Args) {
   bf16* row = args.logits + (u64)blockIdx.x * args.stride;
   float* scratch = (float*)smem();
   Words4* cache = (Words4*)(scratch + THREADS / 32);
-  // Each thread reads back only what it copied, so the cache needs no barrier.
-  auto for_each_vector = [&](auto visit) {
-    for (int vector = threadIdx.x; vector * 8 < args.vocabulary; vector += THREADS) {
-      const Words4 pairs = vector < args.cached ? cache[vector] : load<Words4>(row + 8 * vector);
-      float logits[8];
-      UNROLL for (int i = 0; i < 8; i++) logits[i] = f16_to_float(pairs.at[i / 2] >> i % 2 * 16);
-      if (8 * vector + 8 > args.vocabulary) {
-        UNROLL for (int i = 0; i < 8; i++) logits[i] = 8 * vector + i < args.vocabulary ? logits[i] : -infinity();
-      }
-      visit(vector, logits);
-    }
-  };
 
   await_previous_kernel();
   for (int vector = threadIdx.x; vector < args.cached; vector += THREADS) cp16(saddr(cache + vector), row + 8 * vector, true);
@@ -38,15 +41,15 @@ KERNEL(cross_entropy, THREADS, 2, Args) {
   cp_wait<0>();
 
   float top = -infinity(), sum = 0;
-  for_each_vector([&](int, float (&logits)[8]) { UNROLL for (int i = 0; i < 8; i++) top = fmaxf(top, logits[i]); });
+  for_each_vector(args, row, cache, [&](int, float (&logits)[8]) { UNROLL for (int i = 0; i < 8; i++) top = fmaxf(top, logits[i]); });
   top = LOG2_E * reduce<THREADS, Max>(top, scratch);
-  for_each_vector([&](int, float (&logits)[8]) { UNROLL for (int i = 0; i < 8; i++) sum += fast_exp2(logits[i] * LOG2_E - top); });
+  for_each_vector(args, row, cache, [&](int, float (&logits)[8]) { UNROLL for (int i = 0; i < 8; i++) sum += fast_exp2(logits[i] * LOG2_E - top); });
   const float log_sum = top + log2f(reduce<THREADS>(sum, scratch));
   if (threadIdx.x == 0) args.losses[blockIdx.x] = scored ? log_sum * LN_2 - wanted : 0;
   if (!args.gradient) return;
 
   const float scale = scored ? args.scale : 0;
-  for_each_vector([&](int vector, float (&x)[8]) {
+  for_each_vector(args, row, cache, [&](int vector, float (&x)[8]) {
     UNROLL for (int i = 0; i < 8; i++) x[i] = scale * fast_exp2(x[i] * LOG2_E - log_sum);
     if ((u32)vector == target / 8) {
       UNROLL for (u32 i = 0; i < 8; i++) x[i] -= i == target % 8 ? scale : 0;

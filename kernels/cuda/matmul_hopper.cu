@@ -134,17 +134,19 @@ DEV void sum_columns(const Args& args, int panel) {
   });
 }
 
+using Sums = float[GROUPS][4];
+
 struct Multiplier {
   // Which of the eight multiplying warps this is.
   u32 index;
   Ring ring;
   u32 outbox = 0;
-  float sums[GROUPS][4];
 
   template <bool A_TURNED>
-  DEV void multiply(int k_begin, int k_end, int keep) {
+  DEV void multiply(Sums& sums, int k_begin, int k_end) {
     Ring previous = ring;
-    for (int k = k_begin; k < k_end; k += DEPTH, keep = 1) {
+    int k = k_begin, keep = 0;
+    do {
       barrier_wait(ring.filled(), ring.parity);
       const u64 a = wg_operand(ring.a() + index / 4 * PANEL_BYTES, PANEL_BYTES), b = wg_operand(ring.b(), PANEL_BYTES);
       wg_fence();
@@ -157,15 +159,16 @@ struct Multiplier {
       if (k > k_begin) previous.release();
       previous = ring;
       ring.advance();
-    }
+      k += DEPTH, keep = 1;
+    } while (k < k_end);
     wg_wait<0>();
     previous.release();
-    for_each_pair<GROUPS>([&](int group, int half) { reg_fence(sums[group][2 * half]), reg_fence(sums[group][2 * half + 1]); });
+    fence_sums(sums);
   }
 
   // Stores 64 columns of the warp's strip. `pack(x, y)` turns two sums into two 16-bit values.
   template <class Pack>
-  DEV void send(const TensorMap& map, int top, int left, int panel, Pack pack) {
+  DEV void send(Sums& sums, const TensorMap& map, int top, int left, int panel, Pack pack) {
     const Outbox box{saddr(smem()) + OUTBOXES + (2 * index + outbox) * Outbox::BYTES};
     outbox ^= 1;
     if (lane() == 0) tma_store_wait<1>();
@@ -183,10 +186,11 @@ struct Multiplier {
   DEV void forward(const Product& p, const Maps& maps, int top, int left) {
     Float2 biases[TILE / 64];
     UNROLL for (int panel = 0; panel < TILE / 64; panel++) biases[panel] = bias_pair(p, left + 64 * panel + 2 * lane());
-    multiply<false>(0, p.k, 0);
+    Sums sums;
+    multiply<false>(sums, 0, p.k);
     UNROLL for (int panel = 0; panel < TILE / 64; panel++) {
       if (p.f16_out) {
-        send(maps.out, top, left, panel, [](float x, float y) { return pack_f16(x, y); });
+        send(sums, maps.out, top, left, panel, [](float x, float y) { return pack_f16(x, y); });
         continue;
       }
       UNROLL for (int i = 0; i < 16; i++) {
@@ -195,19 +199,33 @@ struct Multiplier {
         sums[8 * panel + i / 2][i % 2 + 2] += bias;
       }
       if (p.slope) {
-        send(maps.out, top, left, panel, [](float& x, float& y) { return pack_bf16(gelu_and_slope(x), gelu_and_slope(y)); });
+        send(sums, maps.out, top, left, panel, [](float& x, float& y) { return pack_bf16(gelu_and_slope(x), gelu_and_slope(y)); });
       }
-      send(p.slope ? maps.slope : maps.out, top, left, panel, [](float x, float y) { return pack_bf16(x, y); });
+      send(sums, p.slope ? maps.slope : maps.out, top, left, panel, [](float x, float y) { return pack_bf16(x, y); });
     }
   }
 
   DEV void input_gradient(const Product& p, const Maps& maps, int top, int left) {
     Slopes<GROUPS> slopes;
     slopes.fetch(p, top, left);
-    multiply<false>(0, p.k, 0);
+    Sums sums;
+    multiply<false>(sums, 0, p.k);
     slopes.apply(p, sums);
     UNROLL for (int panel = 0; panel < TILE / 64; panel++) {
-      send(maps.out, top, left, panel, [](float x, float y) { return pack_bf16(x, y); });
+      send(sums, maps.out, top, left, panel, [](float x, float y) { return pack_bf16(x, y); });
+    }
+  }
+
+  // Loading the old gradient into the sums beforehand would make the compiler serialize the products.
+  DEV void weight_gradient(const Product& p, int split, int k_begin, int k_end, int top, int left) {
+    Sums sums;
+    multiply<true>(sums, k_begin, k_end);
+    const GradientShare share((float*)p.out, p.m, p.n, split, p.splits);
+    UNROLL for (int first = 0; first < GROUPS; first += 8) {
+      float panel[8][4];
+      share.begin(panel, top, left + 8 * first);
+      UNROLL for (int i = 0; i < 32; i++) panel[i / 4][i % 4] += sums[first + i / 4][i % 4];
+      share.end(panel, top, left + 8 * first);
     }
   }
 
@@ -217,11 +235,7 @@ struct Multiplier {
       if constexpr (!BACKWARD) {
         forward(args.products[0], args.maps[0], top, task.left);
       } else if (forms_weights(task)) {
-        const Product& p = args.products[1];
-        const GradientShare share((float*)p.out, p.m, p.n, task.split, p.splits);
-        share.begin(sums, top, task.left);
-        multiply<true>(k_begin, k_end, 1);
-        share.end(sums, top, task.left);
+        weight_gradient(args.products[1], task.split, k_begin, k_end, top, task.left);
       } else {
         input_gradient(args.products[0], args.maps[0], top, task.left);
       }
@@ -240,16 +254,17 @@ KERNEL(matmul_hopper, THREADS, 1, Args) {
   sync_cluster();
 
   // No block may leave while another can still signal it, hence the second meeting.
-  if (warp() < 4) {
+  const u32 warp = uniform_warp();
+  if (warp < 4) {
     shrink_registers<56>();
     if (threadIdx.x == 0) feed(args);
-    if (BACKWARD && warp() >= 2) sum_columns(args, warp() - 2);
+    if (BACKWARD && warp >= 2) sum_columns(args, warp - 2);
     sync_warp();
     sync_cluster();
   } else {
     grow_registers<224>();
     Multiplier multiplier;
-    multiplier.index = warp() - 4;
+    multiplier.index = warp - 4;
     multiplier.run(args);
     sync_warp();
     sync_cluster();

@@ -68,7 +68,7 @@ DEV void mix(Mixture& mixture, const MixWeights& weights, Rows tile) {
 template <int LATER = 0, int N>
 DEV void finish(float (&sums)[N][4]) {
   wg_wait<LATER>();
-  for_each_pair<N>([&](int group, int half) { reg_fence(sums[group][2 * half]), reg_fence(sums[group][2 * half + 1]); });
+  fence_sums(sums);
 }
 #else
 DEV void score(Scores& scores, const Held& held, Rows tile) {

@@ -115,6 +115,9 @@ DEV void mma(float (&c)[4], const u32 (&a)[4], u32 b0, u32 b1) {
 
 DEV float shfl(float value, int lane) { return __shfl_sync(~0u, value, lane); }
 
+// The warp's index, in a form that the compiler knows to be the same in every lane.
+DEV u32 uniform_warp() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
 // The inverse of `ldsm4`.
 DEV void stsm4(u32 row, const u32 (&r)[4]) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(r[0]),
@@ -203,8 +206,12 @@ template <int PENDING>
 DEV void wg_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
-// Keeps the compiler from moving uses of a sum across the wait for it.
-DEV void reg_fence(float& x) { asm volatile("" : "+f"(x)::"memory"); }
+// Keeps the compiler from moving other uses of these sums in among the products.
+template <int GROUPS>
+DEV void fence_sums(float (&d)[GROUPS][4]) {
+#pragma unroll
+  for (int i = 0; i < 4 * GROUPS; i++) asm volatile("" : "+f"(d[i / 4][i % 4])::"memory");
+}
 
 // Names an operand that lies in panels of 64 columns with the 128-byte swizzle, `panel_bytes` apart.
 DEV u64 wg_operand(u32 address, u32 panel_bytes) {
