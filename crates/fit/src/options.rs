@@ -1,6 +1,6 @@
 //! What the caller chooses about a fit.
 
-use crate::Law;
+use crate::{FitError, Law};
 
 /// What the caller chooses about a fit.
 #[derive(Debug, Clone, PartialEq)]
@@ -16,5 +16,16 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self { law: None, resamples: 1000, seed: 0 }
+    }
+}
+
+impl Options {
+    pub(crate) fn check(&self) -> Result<(), FitError> {
+        match self.resamples {
+            20..=100_000 => Ok(()),
+            other => {
+                Err(FitError::BadRequest(format!("resamples must be between 20 and 100000, not {other}")))
+            }
+        }
     }
 }

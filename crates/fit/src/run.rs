@@ -1,8 +1,12 @@
 //! One finished training run, the row of every table.
 
+use std::cmp::Ordering;
+
 use serde::{Deserialize, Serialize};
 
-/// One finished run. Every number must be finite and positive.
+use crate::FitError;
+
+/// One finished run. Every number must lie between 1e-30 and 1e40.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     /// Parameters, N.
@@ -49,6 +53,78 @@ impl Run {
             budget: None,
         }
     }
+
+    /// 6ND, the measure of compute in every law and budget.
+    pub(crate) fn compute(&self) -> f64 {
+        6.0 * self.params * self.tokens
+    }
+
+    /// The distinct tokens that the run saw.
+    pub(crate) fn data_set_size(&self) -> f64 {
+        self.unique_tokens.map_or(self.tokens, |unique| unique.min(self.tokens))
+    }
+
+    /// Passes over the data set, at least 1.
+    pub(crate) fn epochs(&self) -> f64 {
+        self.tokens / self.data_set_size()
+    }
+
+    pub(crate) fn step_count(&self) -> Option<f64> {
+        self.steps.or(self.batch.map(|batch| self.tokens / batch))
+    }
+
+    pub(crate) fn batch_tokens(&self) -> Option<f64> {
+        self.batch.or(self.steps.map(|steps| self.tokens / steps))
+    }
+
+    pub(crate) fn same_cell(&self, other: &Self) -> bool {
+        self.params == other.params && self.tokens == other.tokens
+    }
+
+    fn numbers(&self) -> [(&'static str, Option<f64>); 9] {
+        [
+            ("params", Some(self.params)),
+            ("tokens", Some(self.tokens)),
+            ("loss", Some(self.loss)),
+            ("flops", Some(self.flops)),
+            ("unique tokens", self.unique_tokens),
+            ("steps", self.steps),
+            ("batch", self.batch),
+            ("learning rate", self.learning_rate),
+            ("budget", self.budget),
+        ]
+    }
+
+    /// Checks every number. `place` names the run in the error.
+    pub(crate) fn check(&self, place: impl Fn() -> String) -> Result<(), FitError> {
+        let check = |(name, value): (_, Option<f64>)| {
+            value.map_or(Ok(()), |value| check_range(value, || format!("{name} of {}", place())))
+        };
+        self.numbers().into_iter().try_for_each(check)
+    }
+
+    fn order(&self, other: &Self) -> Ordering {
+        let by_numbers = || self.numbers().partial_cmp(&other.numbers()).unwrap_or(Ordering::Equal);
+        (self.params.total_cmp(&other.params))
+            .then(self.tokens.total_cmp(&other.tokens))
+            .then_with(by_numbers)
+            .then_with(|| self.group.cmp(&other.group))
+    }
+}
+
+pub(crate) fn check_range(value: f64, what: impl FnOnce() -> String) -> Result<(), FitError> {
+    match (1e-30..=1e40).contains(&value) {
+        true => Ok(()),
+        false => Err(FitError::OutOfRange { what: what(), value }),
+    }
+}
+
+/// The runs, checked, and sorted by size, tokens and loss, so that nothing later depends on the table's order.
+pub(crate) fn canonical(runs: &[Run]) -> Result<Vec<&Run>, FitError> {
+    runs.iter().enumerate().try_for_each(|(index, run)| run.check(|| format!("run {}", index + 1)))?;
+    let mut rows: Vec<&Run> = runs.iter().collect();
+    rows.sort_by(|a, b| a.order(b));
+    Ok(rows)
 }
 
 /// A run that has not been trained: what a law needs to forecast its loss.
@@ -70,5 +146,14 @@ impl Point {
     /// A run on fresh tokens.
     pub fn new(params: f64, tokens: f64) -> Self {
         Self { params, tokens, unique_tokens: None, steps: None }
+    }
+
+    /// As a run whose loss is not to be read.
+    pub(crate) fn as_run(self) -> Run {
+        Run {
+            unique_tokens: self.unique_tokens,
+            steps: self.steps,
+            ..Run::new(self.params, self.tokens, 1.0)
+        }
     }
 }
