@@ -29,7 +29,7 @@ const MOST_SLABS: usize = 32;
 /// How many tokens share one pass over the table and its gradient. A wider table needs more to repay
 /// that traffic, and a small vocabulary keeps more of them in cache.
 pub(crate) fn block_tokens(vocabulary: usize, width: usize) -> usize {
-    (2 * width).max((128 << 10) / vocabulary).clamp(64, 256)
+    (4 * width).max((128 << 10) / vocabulary).clamp(64, 256)
 }
 
 /// Where the gradients go.

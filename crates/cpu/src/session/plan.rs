@@ -18,6 +18,10 @@ pub(super) const MOST_SHARES: usize = 16;
 const SHARED_GRADIENT_VALUES: usize = 2 << 20;
 /// The largest model that gets two shares.
 const TWO_SHARE_VALUES: usize = 16 << 20;
+/// The parameters and their two moments.
+const STATE_COPIES: usize = 3;
+/// A trainer holds the state of a branch point, and a copy of the present one while it saves both.
+const HOST_COPIES: usize = 2 * STATE_COPIES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Plan {
@@ -42,7 +46,7 @@ impl Plan {
     pub fn new(network: &impl Network, spec: &SessionSpec, threads: usize) -> Self {
         let BatchShape { sequences, context } = spec.batch;
         // Small passes stay in cache; a wider model needs longer ones to repay reading its weights.
-        let tokens = tune("TOK", (2 * width(network)).max(128));
+        let tokens = (4 * width(network)).clamp(128, 256).max(2 * width(network));
         let wanted = (tokens / context).min(sequences / 2).min(spec.micro_batch.unwrap_or(usize::MAX));
         let pass = BatchShape { sequences: largest_divisor(sequences, wanted), context };
 
@@ -52,11 +56,11 @@ impl Plan {
             Mode::Train => (SHARED_GRADIENT_VALUES / values)
                 .clamp(if values <= TWO_SHARE_VALUES { 2 } else { 1 }, MOST_SHARES),
         };
-        let shares = largest_divisor(passes, tune("SH", most_shares));
+        let shares = largest_divisor(passes, most_shares);
         Self { pass, shares, workers: shares.min(threads) }
     }
 
-    /// Bytes that a session takes, counting the copy of its state that a checkpoint makes.
+    /// Bytes that a session takes, counting the copies of its state that a trainer keeps in the same memory.
     pub fn memory(&self, engine: Engine, network: &impl Network, mode: Mode) -> u64 {
         let (streams, acts) = network.workspace_widths(mode);
         let slots = Tiling { shape: self.pass, lanes: engine.panel() }.slots();
@@ -65,7 +69,7 @@ impl Plan {
             Mode::Evaluate => (2, 0),
             Mode::Train => {
                 let block = head::block_tokens(network.vocabulary(), width(network)).min(slots);
-                (6 + self.shares, block * network.vocabulary() / engine.per_word())
+                (STATE_COPIES + HOST_COPIES + self.shares, block * network.vocabulary() / engine.per_word())
             }
         };
         // Scratch space holds at most a few more copies of the widest activation, itself under half of all.
@@ -73,8 +77,4 @@ impl Plan {
         let packed = Packed::plan(engine, network.layout()).1 as f64;
         (4.0 * (copies as f64 * params + packed + self.workers as f64 * worker)) as u64
     }
-}
-
-fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
 }

@@ -1,7 +1,7 @@
 //! One feature of a panel's tokens, so that kernels read as scalar arithmetic on one token.
 
 use std::{
-    f32::consts::{FRAC_1_SQRT_2, LOG2_E},
+    f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E},
     ops::{Add, Div, Mul, Sub},
 };
 
@@ -80,7 +80,7 @@ impl<I: Isa> Row<I> {
     #[inline(always)]
     pub fn exp2(self) -> Self {
         // Minimax coefficients of (2^x − 1)/x on [−½, ½], highest first.
-        const FINE: [f32; 5] = [0.001_326_473_1, 0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147];
+        const FINE: [f32; 5] = [0.001_326_473_1, 0.009_671_513, 0.055_507_336, 0.240_222_42, LN_2];
         const COARSE: [f32; 3] = [0.055_008_948, 0.242_210_95, 0.693_282_9];
         // Adding this rounds to an integer, and leaves that plus the exponent's bias in the low bits.
         const ROUNDER: f32 = 12_582_912.0 + 127.0;
