@@ -18,6 +18,9 @@ use crate::{
 const CACHE_VERSION: &str = "v1";
 
 /// The cache folder, the hub and a progress callback: all that preparing data needs from outside.
+///
+/// Its methods work on the current rayon pool and wait for others who are building the same cache entry, so call
+/// them from ordinary threads and not from tasks that run side by side in that pool.
 #[derive(Clone, Debug)]
 pub struct Store {
     cache: PathBuf,

@@ -10,11 +10,37 @@ use ahash::AHashMap;
 
 /// Longer words are counted in pieces, which keeps a visit to one cheap.
 const MAX_WORD_BYTES: usize = 128;
+/// Bounds the memory for text in which few words repeat. A word weighs its bytes and a fixed overhead.
+const MAX_TABLE_WEIGHT: usize = 16 << 20;
+const WORD_OVERHEAD: usize = 8;
 
 pub(super) type Pair = (u32, u32);
-pub(super) type WordCounts = AHashMap<Box<[u8]>, u64>;
+pub(super) type Counted = Vec<(Box<[u8]>, u64)>;
 
-pub(super) fn count_words<'a>(words: impl Iterator<Item = &'a str>) -> Vec<(Box<[u8]>, u64)> {
+/// How often each word occurs in a text.
+#[derive(Default)]
+pub(super) struct WordCounts {
+    counts: AHashMap<Box<[u8]>, u64>,
+    weight: usize,
+}
+
+impl WordCounts {
+    /// Adds the counts of one chunk. Once the table is full, only the words already in it are counted.
+    pub fn add(&mut self, words: Counted) {
+        // Deciding for the whole chunk keeps the order of its words from mattering.
+        let has_room = self.weight < MAX_TABLE_WEIGHT;
+        for (word, count) in words {
+            if let Some(total) = self.counts.get_mut(&word) {
+                *total += count;
+            } else if has_room {
+                self.weight += word.len() + WORD_OVERHEAD;
+                self.counts.insert(word, count);
+            }
+        }
+    }
+}
+
+pub(super) fn count_words<'a>(words: impl Iterator<Item = &'a str>) -> Counted {
     let mut counts = AHashMap::<&[u8], u64>::new();
     for piece in words.flat_map(|word| word.as_bytes().chunks(MAX_WORD_BYTES)) {
         *counts.entry(piece).or_default() += 1;
@@ -76,9 +102,9 @@ impl PairIndex {
 }
 
 /// Up to `wanted` merges: fewer if every word has become one token. Merge `i` makes id `256 + i`.
-pub(super) fn learn_merges(counts: WordCounts, wanted: usize) -> Vec<Pair> {
+pub(super) fn learn_merges(table: WordCounts, wanted: usize) -> Vec<Pair> {
     let as_ids = |(word, count): (Box<[u8]>, u64)| (word.iter().map(|&byte| byte.into()).collect(), count);
-    let mut words: Vec<(Vec<u32>, u64)> = counts.into_iter().map(as_ids).collect();
+    let mut words: Vec<(Vec<u32>, u64)> = table.counts.into_iter().map(as_ids).collect();
     let mut index = PairIndex::default();
     for (word, (ids, count)) in (0..).zip(&words) {
         ids.windows(2).for_each(|pair| index.add((pair[0], pair[1]), word, *count));
@@ -140,7 +166,8 @@ mod tests {
             // Three letters make runs, overlapping pairs and ties common.
             let word = |n: u64| (0..=n % 9).map(|i| char::from(b'a' + (mix(n ^ i) % 3) as u8)).collect();
             let words: Vec<String> = (0..60).map(|i| word(mix(seed * 100 + i % 45))).collect();
-            let counts = count_words(words.iter().map(String::as_str)).into_iter().collect();
+            let mut counts = WordCounts::default();
+            words.chunks(7).for_each(|chunk| counts.add(count_words(chunk.iter().map(String::as_str))));
             assert_eq!(learn_merges(counts, usize::MAX), slow_merges(&words), "seed {seed}");
         }
     }

@@ -173,7 +173,8 @@ mod tests {
 
     /// A BPE whose merges reach across spaces and punctuation, wherever the pre-tokenizer lets them.
     fn engine_with(pre_tokenizer: Value, normalizer: Value) -> Engine {
-        let counts = bpe::count_words([&*awkward_text(0)].into_iter()).into_iter().collect();
+        let mut counts = bpe::WordCounts::default();
+        counts.add(bpe::count_words([&*awkward_text(0)].into_iter()));
         let mut definition: Value =
             serde_json::from_str(&byte_level::definition(&bpe::learn_merges(counts, 200))).unwrap();
         definition["pre_tokenizer"] = pre_tokenizer;

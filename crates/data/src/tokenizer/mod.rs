@@ -125,9 +125,9 @@ pub(crate) fn train_bpe(corpus: &Corpus, vocab_size: usize, reporter: &Reporter)
         Ok(bpe::count_words(engine.words(sample)?))
     };
     let (mut counts, mut progress) =
-        (bpe::WordCounts::new(), Tally::new(reporter, Step::TrainTokenizer, total));
-    let add = |words: Vec<_>, text_bytes| {
-        words.into_iter().for_each(|(word, count)| *counts.entry(word).or_default() += count);
+        (bpe::WordCounts::default(), Tally::new(reporter, Step::TrainTokenizer, total));
+    let add = |words, text_bytes| {
+        counts.add(words);
         progress.add(text_bytes);
         Ok(())
     };

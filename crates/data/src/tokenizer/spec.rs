@@ -44,8 +44,11 @@ impl FromStr for TokenizerSpec {
                     "tokenizer `{text}`: the size must be a number from {least} to {most}"
                 ))
             })
-        } else if Path::new(text).exists() || lower.ends_with(".json") {
+        } else if lower.ends_with(".json") || text.starts_with('.') {
             Ok(Self::File(text.into()))
+        } else if Path::new(text).exists() {
+            // With `./` in front it still parses as a path when it is read back in another folder.
+            Ok(Self::File(Path::new(".").join(text)))
         } else if is_hub_id(text) {
             Ok(Self::Hub(text.into()))
         } else if text.contains(std::path::is_separator) {

@@ -31,6 +31,7 @@ fn names_parse_and_print() {
     ] {
         assert_eq!((name.parse::<TokenizerSpec>().unwrap(), spec.to_string()), (spec, name.into()));
     }
+    assert_eq!("src".parse::<TokenizerSpec>().unwrap(), "./src".parse().unwrap());
     for name in ["bpe:255", "bpe:", "bpe:1e9", "bpe:99999999", "gpt2", ""] {
         assert_refused(name.parse::<TokenizerSpec>(), &[name]);
     }
