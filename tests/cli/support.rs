@@ -49,6 +49,13 @@ pub fn python() -> Option<Command> {
     or_skip(env::var_os("SCALELAB_PYTHON").map(Command::new), "SCALELAB_PYTHON")
 }
 
+/// That Python on a script in `tests/pytorch`, or `None` if the test is skipped.
+pub fn python_script(name: &str) -> Option<Command> {
+    let mut command = python()?;
+    command.arg("-B").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/pytorch").join(name));
+    Some(command)
+}
+
 /// Says that the test is skipped if `found` is `None`; where everything must be present, fails.
 pub fn or_skip<T>(found: Option<T>, what: &str) -> Option<T> {
     use std::io::Write;

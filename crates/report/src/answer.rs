@@ -3,12 +3,17 @@
 use scalelab_fit::{Allocation, Goal, Interval, Model, Recommendation, Request, Verdict};
 
 use crate::{
-    Error, Report, Subject,
+    Report, Subject,
     format::{count, loss, percent, scientific, significant},
 };
 
-/// The default budget, as a multiple of the largest fitted compute.
-const DEFAULT_REACH: f64 = 10.0;
+/// The best run for ten times the largest fitted compute, rounded to one digit. For a published law, it
+/// is for the largest compute itself.
+pub fn default_request(model: &Model) -> Request {
+    let reach = if model.published.is_some() { 1.0 } else { 10.0 };
+    let flops = reach * model.support.flops.high;
+    Request::new(Goal::Flops(format!("{flops:.0e}").parse().unwrap_or(flops)))
+}
 
 pub(crate) struct Answer {
     pub headline: String,
@@ -30,20 +35,18 @@ pub(crate) struct KeyFigure {
 }
 
 impl Answer {
-    pub fn of(report: &Report<'_>) -> Result<Self, Error> {
+    pub fn of(report: &Report<'_>) -> Self {
         let model = match report.subject {
             Subject::Fitted(analysis) => &analysis.model,
             Subject::Law(model) => model,
             Subject::Unfitted { reason, .. } => {
-                return Ok(Self::none("No law could be fitted to these runs.", reason));
+                return Self::none("No law could be fitted to these runs.", reason);
             }
         };
-        let reach = if model.published.is_some() { 1.0 } else { DEFAULT_REACH };
-        let request = report.request.unwrap_or(Request::new(Goal::Flops(reach * model.support.flops.high)));
+        let request = report.request.unwrap_or_else(|| default_request(model));
         match model.recommend(&request) {
-            Ok(recommendation) => Ok(Self::recommended(model, request, recommendation)),
-            Err(cause) if report.request.is_some() => Err(cause.into()),
-            Err(cause) => Ok(Self::none("This law gives no best size.", &cause.to_string())),
+            Ok(recommendation) => Self::recommended(model, request, recommendation),
+            Err(cause) => Self::none("This law gives no best size.", &cause.to_string()),
         }
     }
 

@@ -6,9 +6,6 @@ use std::{io, path::PathBuf};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The request cannot be put to this law.
-    #[error(transparent)]
-    Request(#[from] scalelab_fit::FitError),
     /// Something that no report wrote lies where the report would go. Nothing was written.
     #[error("{} is not part of a report, so it will not be overwritten: move it, or choose another folder", .0.display())]
     InTheWay(PathBuf),
@@ -28,6 +25,6 @@ pub enum Error {
 impl Error {
     /// Whether the user mends this by changing an argument or a file.
     pub fn is_bad_input(&self) -> bool {
-        matches!(self, Self::Request(_) | Self::InTheWay(_))
+        matches!(self, Self::InTheWay(_))
     }
 }

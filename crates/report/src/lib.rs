@@ -30,6 +30,7 @@ mod plots;
 mod report;
 mod tables;
 
+pub use answer::default_request;
 pub use error::Error;
 pub use files::Rendered;
 pub use report::{Curve, LeftOut, Report, Subject};

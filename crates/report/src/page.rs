@@ -69,7 +69,7 @@ struct Figure {
 impl Report<'_> {
     /// Draws the plots and the page. The same report always gives the same bytes.
     pub fn render(&self) -> Result<Rendered, Error> {
-        let answer = Answer::of(self)?;
+        let answer = Answer::of(self);
         let material = Material::new(self, &answer);
         let mut sections = Vec::new();
         for (anchor, heading, plots, tables) in OUTLINE {

@@ -48,8 +48,7 @@ pub struct Report<'a> {
     pub title: String,
     /// The runs and the law.
     pub subject: Subject<'a>,
-    /// The question that the page opens with. The default is the best run for ten times the largest
-    /// fitted compute.
+    /// The question that the page opens with. `None` is the [default](crate::default_request).
     pub request: Option<Request>,
     /// Names and values that say where the runs came from: the corpus, the tokenizer, the device.
     pub facts: Vec<(String, String)>,
@@ -88,7 +87,8 @@ impl<'a> Subject<'a> {
         }
     }
 
-    pub(crate) fn model(self) -> Option<&'a Model> {
+    /// The law, if there is one.
+    pub fn model(self) -> Option<&'a Model> {
         match self {
             Self::Fitted(analysis) => Some(&analysis.model),
             Self::Law(model) => Some(model),

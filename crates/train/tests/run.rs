@@ -1,7 +1,8 @@
-//! Whole runs of a tiny model on the reference device.
+//! Whole runs of a tiny model on the CPU.
 
-use std::{fs, ops::ControlFlow, path::Path, time::Duration};
+use std::{fs, num::NonZeroUsize, ops::ControlFlow, path::Path, time::Duration};
 
+use scalelab_cpu::{CpuDevice, CpuOptions};
 use scalelab_data::{Dataset, Tokenizer, Tokens};
 use scalelab_model::{Backend, ModelConfig, Transformer};
 use scalelab_ops::{Precision, Session, SessionSpec, State, StepStats, reference::ReferenceDevice};
@@ -33,7 +34,7 @@ impl Lab {
             ModelConfig { context: 4, vocab: 256, layers: 1, dropout: 0.1, ..ModelConfig::of_width(6) };
         let recipe = RunSpec::recipe(model, steps.iter().map(|steps| steps * STEP).collect());
         let spec = RunSpec { batch: 2, warmup_steps: 3, validation_windows: 5, ..recipe };
-        Self { spec, data, tokenizer, device: Box::new(Rounded { fails_at: None }) }
+        Self { spec, data, tokenizer, device: Box::new(cpu(CpuOptions::default())) }
     }
 
     fn run(&self) -> Run<'_> {
@@ -48,6 +49,10 @@ impl Lab {
     fn take_a_step(&self, folder: &Path) -> Result<Option<Vec<Outcome>>, Error> {
         self.run().in_folder(folder).train(|_| ControlFlow::Break(()))
     }
+}
+
+fn cpu(options: CpuOptions) -> CpuDevice {
+    CpuDevice::new(options).unwrap()
 }
 
 fn untimed(outcomes: Vec<Outcome>) -> Vec<Outcome> {
@@ -115,6 +120,29 @@ fn a_crash_loses_only_the_steps_since_the_last_timed_checkpoint() {
         ControlFlow::Continue(())
     });
     assert_eq!(untimed(resumed.unwrap().unwrap()), expected);
+}
+
+#[test]
+fn a_run_resumes_on_another_device_or_thread_count() {
+    let mut lab = Lab::new(&[10, 20]);
+    let on_threads = |threads| {
+        cpu(CpuOptions { threads: NonZeroUsize::new(threads), precision: Some(Precision::F32), level: None })
+    };
+    lab.device = Box::new(on_threads(1));
+    let expected = lab.train(tempdir().unwrap().path());
+    let mut resumed_on = |device: Box<dyn Backend>| {
+        let folder = tempdir().unwrap();
+        lab.device = Box::new(on_threads(1));
+        // Nine steps end inside the first branch.
+        (0..9).for_each(|_| assert!(lab.take_a_step(folder.path()).unwrap().is_none()));
+        lab.device = device;
+        lab.train(folder.path())
+    };
+    assert_eq!(resumed_on(Box::new(on_threads(3))), expected);
+    for (moved, stayed) in resumed_on(Box::new(ReferenceDevice)).iter().zip(&expected) {
+        assert_eq!(moved.train_curve[..9], stayed.train_curve[..9]);
+        assert!((moved.loss.unwrap() - stayed.loss.unwrap()).abs() < 1e-4);
+    }
 }
 
 #[test]
@@ -198,7 +226,7 @@ fn a_rate_far_too_high_diverges_and_leaves_no_weights() {
 fn a_trunk_that_fails_spares_the_branches_that_left_it() {
     let mut lab = Lab::new(&[10, 20, 30, 100_000]);
     let folder = tempdir().unwrap();
-    lab.device = Box::new(Rounded { fails_at: Some(23) });
+    lab.device = Box::new(Overflowing(cpu(CpuOptions::default())));
     let outcomes = lab.train(folder.path());
     for lost in &outcomes[2..] {
         assert_eq!(lost.divergence.as_deref(), Some("its loss or gradient was not finite at step 23"));
@@ -208,36 +236,33 @@ fn a_trunk_that_fails_spares_the_branches_that_left_it() {
     assert_eq!(outcomes[..2], Lab::new(&[10, 20]).train(folder.path()));
 }
 
-/// The reference device, with its state held in f32 as on a real one.
-struct Rounded {
-    /// The step whose loss is not a number.
-    fails_at: Option<u64>,
-}
+/// A device on which the loss of step 23 is not a number.
+struct Overflowing(CpuDevice);
 
-struct RoundedSession(Box<dyn Session>, Option<u64>);
+struct OverflowingSession(Box<dyn Session>);
 
-impl Backend for Rounded {
+impl Backend for Overflowing {
     fn name(&self) -> String {
-        "rounded".into()
+        self.0.name()
     }
     fn precision(&self) -> Precision {
-        Precision::F64
+        self.0.precision()
     }
     fn sessions_at_once(&self) -> usize {
         1
     }
     fn free_memory(&self) -> scalelab_ops::Result<u64> {
-        ReferenceDevice.free_memory()
+        self.0.free_memory()
     }
     fn memory_needed(&self, model: &Transformer, spec: &SessionSpec) -> u64 {
-        ReferenceDevice.memory_needed(model, spec)
+        self.0.memory_needed(model, spec)
     }
     fn open(&self, model: &Transformer, spec: &SessionSpec) -> scalelab_ops::Result<Box<dyn Session>> {
-        Ok(Box::new(RoundedSession(ReferenceDevice.open(model, spec)?, self.fails_at)))
+        Ok(Box::new(OverflowingSession(self.0.open(model, spec)?)))
     }
 }
 
-impl Session for RoundedSession {
+impl Session for OverflowingSession {
     fn load(&mut self, state: &State) -> scalelab_ops::Result<()> {
         self.0.load(state)
     }
@@ -245,13 +270,9 @@ impl Session for RoundedSession {
         self.0.state()
     }
     fn train(&mut self, windows: &[u32], rates: &[f32]) -> scalelab_ops::Result<Vec<StepStats>> {
-        let step = |(batch, &rate)| {
-            let stats = self.0.train(batch, &[rate])?[0];
-            let state = self.0.state()?;
-            self.0.load(&state)?;
-            Ok(if self.1 == Some(state.steps_done) { StepStats { loss: f32::NAN, ..stats } } else { stats })
-        };
-        windows.chunks(windows.len() / rates.len()).zip(rates).map(step).collect()
+        let numbers = self.0.state()?.steps_done + 1..;
+        let spoil = |(number, step)| if number == 23 { StepStats { loss: f32::NAN, ..step } } else { step };
+        Ok(numbers.zip(self.0.train(windows, rates)?).map(spoil).collect())
     }
     fn gradient(&mut self, windows: &[u32]) -> scalelab_ops::Result<(f32, Vec<f32>)> {
         self.0.gradient(windows)

@@ -1,0 +1,186 @@
+//! `scalelab report`: one page with the answer and the evidence for it.
+
+use std::path::{Path, PathBuf};
+
+use scalelab_fit::{
+    Analysis, FitError, Goal, Model, Request, Run,
+    table::{Summary, parse_positive},
+};
+use scalelab_report::{Curve, LeftOut, Report, Subject, default_request};
+use scalelab_sweep::{JobResult, Study};
+use scalelab_train::CurvePoint;
+use serde_json::json;
+
+use crate::{
+    exit::bad_input,
+    output::Output,
+    source::{Source, SourceArgs},
+    text::{self, numbers::count},
+};
+
+/// Write one offline HTML page with the recommended run, the plots behind it and the fitted laws
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  scalelab report runs.csv --flops 1e21
+  scalelab report studies/wikitext --out to-share --title 'WikiText-2, rotary positions'")]
+pub struct Args {
+    #[command(flatten)]
+    source: SourceArgs,
+    /// The folder for report.html and plots/. Nothing in it but an earlier report is replaced
+    /// [default: a study's own folder, otherwise ./report]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// The budget that the page answers for [default: ten times the largest run]
+    #[arg(long, value_name = "C", value_parser = parse_positive, allow_hyphen_values = true)]
+    flops: Option<f64>,
+    /// The page's heading
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let source = self.source.open()?;
+        let path = &self.source.path;
+        let study =
+            path.join("plan.json").is_file().then(|| Study::open(path)).transpose().map_err(bad_input)?;
+
+        let fit;
+        let subject = match (&source, source.analysis()) {
+            (Source::Published(model), _) => Subject::Law(model),
+            (_, Ok(analysis)) => {
+                fit = analysis.result;
+                Subject::Fitted(&fit)
+            }
+            // A study's learning curves are worth a page even before it has runs enough for a law.
+            (Source::Table(table, options), Err(_))
+                if study.is_some()
+                    && matches!(Model::fit(&table.runs, options), Err(FitError::CannotFit { .. })) =>
+            {
+                Subject::Unfitted { runs: &table.runs, reason: TOO_FEW }
+            }
+            (_, Err(error)) => return Err(error),
+        };
+
+        let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
+        let name = if self.source.is_stdin() { "a table of runs" } else { &name };
+        let mut report = Report::new(format!("Scaling laws from {name}"), subject);
+        if let Source::Table(table, _) = &source {
+            report.left_out = rows_left_out(&table.summary, study.is_some());
+        }
+        if let Some(study) = &study {
+            describe_study(&mut report, study, &study.finished().map_err(bad_input)?);
+        }
+        if let Some(model) = subject.model() {
+            let vocab = source.vocab();
+            let goal = self.flops.map_or(default_request(model).goal, Goal::Flops);
+            let request = report.request.insert(Request { vocab, ..Request::new(goal) });
+            if self.flops.is_some() {
+                model.recommend(request).map_err(bad_input)?;
+            }
+            text::print_warnings(&model.warnings);
+        }
+        report.title = self.title.unwrap_or(report.title);
+
+        let folder = self.out.as_deref().or(study.as_ref().map(Study::folder)).unwrap_or(Path::new("report"));
+        let page = write(&report, folder)?.display().to_string();
+        self.output.print(&json!({ "report": page }), || text::layout::section("Report", [page.clone()]))
+    }
+}
+
+const TOO_FEW: &str = "a law needs more finished runs, over several sizes and token budgets";
+
+/// Writes a study's report into its folder, and gives the page's path. `analysis` is `None` if the
+/// study has too few runs to fit.
+pub(crate) fn write_study_report(
+    study: &Study,
+    analysis: Option<&Analysis>,
+    request: Option<&Request>,
+) -> anyhow::Result<PathBuf> {
+    let results = study.finished().map_err(bad_input)?;
+    let runs: Vec<Run> = (results.iter())
+        .flat_map(|job| {
+            job.outcomes
+                .iter()
+                .filter_map(|model| Some(Run::new(params(job), model.tokens as f64, model.loss?)))
+        })
+        .collect();
+    let mut report =
+        Report::new("", analysis.map_or(Subject::Unfitted { runs: &runs, reason: TOO_FEW }, Subject::Fitted));
+    report.request = request.copied();
+    describe_study(&mut report, study, &results);
+    write(&report, study.folder())
+}
+
+fn write(report: &Report<'_>, folder: &Path) -> anyhow::Result<PathBuf> {
+    let written = report.render().and_then(|rendered| rendered.write(folder));
+    written.map_err(|error| if error.is_bad_input() { bad_input(error) } else { error.into() })
+}
+
+/// A study lists its diverged models one by one, so only the rows that a flag left out are added to them.
+fn rows_left_out(summary: &Summary, is_study: bool) -> Vec<LeftOut> {
+    let groups = summary.left_out.iter().filter(|group| group.asked || !is_study);
+    let entry = |group: &scalelab_fit::table::LeftOut| {
+        let rows = if group.rows == 1 { "1 row".into() } else { format!("{} rows", group.rows) };
+        let examples = group.examples.join(", ");
+        let why =
+            if examples.is_empty() { group.reason.clone() } else { format!("{} ({examples})", group.reason) };
+        LeftOut { what: rows, why, runs: group.rows }
+    };
+    groups.map(entry).collect()
+}
+
+fn params(job: &JobResult) -> f64 {
+    job.spec.model.params().body_head as f64
+}
+
+fn describe_study(report: &mut Report<'_>, study: &Study, results: &[JobResult]) {
+    let (plan, data) = (study.plan(), &study.plan().data);
+    let mut devices: Vec<_> =
+        results.iter().map(|job| format!("{}, in {}", job.device, job.precision)).collect();
+    devices.sort();
+    devices.dedup();
+    let models: usize = results.iter().map(|job| job.outcomes.len()).sum();
+    let (train, valid) = (count(data.train_tokens as f64), count(data.valid_tokens as f64));
+    let facts = [
+        ("Corpus", format!("{}: {train} tokens to train on and {valid} held out", plan.corpus.name)),
+        ("Tokenizer", format!("{}, with {} tokens", data.tokenizer, data.vocab)),
+        (
+            "Models",
+            format!("{models}; parameters count the blocks' matrices and the output head, and FLOPs are 6ND"),
+        ),
+        ("Device", devices.join("; ")),
+    ];
+    report.title = format!("Scaling laws on {}", plan.corpus.name);
+    report.facts.extend(
+        facts.into_iter().filter(|fact| !fact.1.is_empty()).map(|(name, value)| (name.into(), value)),
+    );
+    report.warnings.extend(plan.notes.iter().cloned());
+    let jobs = plan.jobs().count();
+    if results.len() < jobs {
+        report.warnings.push(format!("Only {} of the study's {jobs} jobs have finished.", results.len()));
+    }
+
+    let points = |curve: &[CurvePoint]| {
+        curve.iter().map(|point| (point.tokens as f64, f64::from(point.loss))).collect()
+    };
+    for job in results {
+        for model in &job.outcomes {
+            match &model.divergence {
+                None => report.curves.push(Curve {
+                    params: params(job),
+                    train: points(&model.train_curve),
+                    validation: points(&model.validation_curve),
+                }),
+                Some(why) => {
+                    let (size, tokens, rate) =
+                        (count(params(job)), count(model.tokens as f64), job.spec.rate);
+                    let what = format!("{size} parameters on {tokens} tokens, at a rate of {rate}");
+                    report.left_out.push(LeftOut { what, why: format!("Diverged: {why}"), runs: 1 });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Whole reports, from tables that a known law made.
+
+use std::fs;
+
+use scalelab_fit::{Analysis, Goal, Model, Options, Provenance, Request, Run, analyze};
+use scalelab_report::{Curve, Error, LeftOut, Rendered, Report, Subject};
+use tempfile::tempdir;
+
+fn run(params: f64, tokens: f64) -> Run {
+    let wobble = 1.0 + 0.002 * (params * 1e-6 + tokens * 1e-8).sin();
+    Run::new(params, tokens, wobble * (1.8 + 480.0 / params.powf(0.35) + 2000.0 / tokens.powf(0.37)))
+}
+
+fn fitted(runs: impl IntoIterator<Item = Run>) -> Analysis {
+    analyze(&Vec::from_iter(runs), &Options { resamples: 40, ..Options::default() }).unwrap()
+}
+
+fn grid() -> Analysis {
+    fitted((0..49).map(|i| run(1e7 * 2f64.powi(i / 7), 2e8 * 2f64.powi(i % 7))))
+}
+
+fn curve(params: f64, points: u32) -> Curve {
+    let line: Vec<_> =
+        (1..=points).map(|i| 1e6 * f64::from(i)).map(|tokens| (tokens, run(params, tokens).loss)).collect();
+    Curve { params, train: line.clone(), validation: line }
+}
+
+/// Renders, and checks that every plot is well-formed and that no number went astray.
+fn render(report: &Report<'_>) -> Rendered {
+    let rendered = report.render().unwrap();
+    for (name, svg) in &rendered.plots {
+        let document = roxmltree::Document::parse(svg).unwrap();
+        let labels = document.descendants().filter(|node| node.has_tag_name("text")).count();
+        assert!(labels >= 6, "{name} has {labels} labels, too few for two named axes with ticks");
+    }
+    for stray in ["NaN", ">inf", " inf ", "<script", "src=", "href=\"http"] {
+        assert!(!rendered.html.contains(stray), "the page has {stray}");
+    }
+    rendered
+}
+
+#[test]
+fn the_page_opens_with_the_fitters_answer_and_has_every_plot() {
+    let analysis = grid();
+    let mut report = Report::new("A grid", Subject::Fitted(&analysis));
+    let request = Request::new(Goal::Flops(2e20));
+    report.request = Some(request);
+    report.curves = vec![curve(1e7, 20), curve(2e7, 20)];
+    report.left_out = vec![LeftOut { what: "The widest model".into(), why: "It diverged".into(), runs: 2 }];
+    let rendered = render(&report);
+
+    let advice = analysis.model.recommend(&request).unwrap();
+    let run = advice.allocation.unwrap();
+    let opening = rendered.html.split("<svg").next().unwrap();
+    for expected in [
+        "With 2×10²⁰ FLOPs, train ".to_owned(),
+        format!(">{}</strong>", advice.verdict),
+        format!("90%: {:.3} to {:.3}", run.loss_interval.low, run.loss_interval.high),
+        "2 runs were left out".to_owned(),
+    ] {
+        assert!(opening.contains(&expected), "no {expected} in {opening}");
+    }
+    assert!(rendered.html.contains("The widest model"));
+    assert_eq!((rendered.plots.len(), rendered.html.matches("<svg").count()), (10, 10));
+    assert_eq!(rendered, report.render().unwrap());
+}
+
+#[test]
+fn a_refusal_draws_no_best_size_and_names_runs_to_add() {
+    let analysis = fitted((0..12).map(|i| 1e7 * 1.5f64.powi(i)).map(|params| run(params, 20.0 * params)));
+    let html = render(&Report::new("One ratio", Subject::Fitted(&analysis))).html;
+    assert!(html.contains(">refused</strong>") && html.contains("These runs would help most"));
+    assert!(!html.contains(", train ") && !html.contains("\nAnswer\n") && !html.contains("size-cost"));
+}
+
+#[test]
+fn a_lone_run_no_run_and_a_published_law_each_get_a_page() {
+    for runs in [&[run(1e7, 1e9)][..], &[]] {
+        let rendered =
+            render(&Report::new("Few", Subject::Unfitted { runs, reason: "there are too few runs" }));
+        assert!(rendered.html.contains("There are too few runs."));
+        assert_eq!(rendered.plots.len(), runs.len());
+    }
+    for name in Model::PUBLISHED {
+        let model = Model::published(name).unwrap();
+        assert!(render(&Report::new(*name, Subject::Law(&model))).html.contains(", train "));
+    }
+}
+
+#[test]
+fn users_text_stays_text() {
+    let text = || "</title><b onclick='x'>&\"".to_owned();
+    let mut analysis = grid();
+    analysis.source = Some(Provenance { filters: vec![text()], ..Provenance::default() });
+    analysis.model.warnings.push(text());
+    let mut report = Report::new(text(), Subject::Fitted(&analysis));
+    report.facts = vec![(text(), text())];
+    report.warnings = vec![text()];
+    report.left_out = vec![LeftOut { what: text(), why: text(), runs: 1 }];
+    let html = render(&report).html;
+    assert_eq!(html.matches("onclick").count(), 9);
+    assert!(!html.contains("<b ") && !html.contains("'x'") && html.matches("</title>").count() == 1);
+}
+
+#[test]
+fn a_huge_study_makes_a_small_page() {
+    let mut analysis = grid();
+    let sample = analysis.residuals[0];
+    let scattered = |i: u32| {
+        let run = run(1e7 * 1.01f64.powi((i % 400) as i32), 2e8 * 1.02f64.powi((i / 400) as i32));
+        let error = 0.01 * f64::from(i).sin();
+        scalelab_fit::Residual {
+            params: run.params,
+            tokens: run.tokens,
+            flops: run.flops,
+            loss: run.loss,
+            error,
+            ..sample
+        }
+    };
+    analysis.residuals = (0..100_000).map(scattered).collect();
+    let mut report = Report::new("Huge", Subject::Fitted(&analysis));
+    report.curves = (1..500).map(|i| curve(1e7 * f64::from(i), 400)).collect();
+    report.left_out = vec![LeftOut { what: "A run".into(), why: "It diverged".into(), runs: 1 }; 10_000];
+    let html = render(&report).html;
+    assert!(html.len() < 1_500_000, "{} bytes", html.len());
+    assert!(html.contains("300 of the 100000 runs") && html.contains("10000 runs were left out"));
+}
+
+#[test]
+fn a_report_replaces_only_a_report() {
+    let analysis = grid();
+    let full = render(&Report::new("Full", Subject::Fitted(&analysis)));
+    let small =
+        render(&Report::new("Small", Subject::Unfitted { runs: &[run(1e7, 1e9)], reason: "too few" }));
+    let folder = tempdir().unwrap();
+    let plots = folder.path().join("plots");
+    let page = full.write(folder.path()).unwrap();
+    fs::rename(plots.join("isoflop.svg"), plots.join("kept.svg")).unwrap();
+    fs::write(plots.join("back-test.svg"), "<svg>mine</svg>").unwrap();
+
+    small.write(folder.path()).unwrap();
+    let mut names: Vec<_> = fs::read_dir(&plots).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    names.sort();
+    assert_eq!(names, ["back-test.svg", "kept.svg", "loss-against-compute.svg"]);
+
+    assert!(
+        matches!(full.write(folder.path()), Err(Error::InTheWay(path)) if path.ends_with("back-test.svg"))
+    );
+    assert_eq!(fs::read_to_string(&page).unwrap(), small.html);
+    fs::write(&page, "<html>mine</html>").unwrap();
+    assert!(matches!(small.write(folder.path()), Err(Error::InTheWay(path)) if path == page));
+    assert!(matches!(small.write(&page.join("below")), Err(Error::InTheWay(path)) if path == page));
+    assert_eq!(fs::read_to_string(&page).unwrap(), "<html>mine</html>");
+}
