@@ -29,7 +29,7 @@ struct Program {
     Image image;
 };
 
-// Holds the emulator's libraries and headers.
+// Holds the emulator's libraries and the compiled kernels.
 const fs::path home = setting("HOME");
 
 const std::vector<std::string> GXX = {
@@ -80,7 +80,7 @@ bool build(Program& program, const std::vector<std::string>& definitions, const 
     for (auto& [name, text] : program.files) std::ofstream(folder / name) << text;
     std::vector<std::string> command = GXX;
     command.insert(command.end(), definitions.begin(), definitions.end());
-    command.insert(command.end(), {program.name, "-I" + (home / "include").string(), "-L" + home.string(), "-lcuda", "-lm", "-lc", "-lgcc"});
+    command.insert(command.end(), {program.name, "-I" + setting("HEADERS"), "-L" + home.string(), "-lcuda", "-lm", "-lc", "-lgcc"});
     if (!run(command, folder)) {
         program.log = (std::ostringstream() << std::ifstream(folder / "log").rdbuf()).str();
         return false;

@@ -13,7 +13,7 @@ from pathlib import Path
 from processes import BUNDLE, PartFailed, Peer, Process
 from table import Row, fastest
 
-SCALELAB, BENCHMARKS = BUNDLE / "xtask", BUNDLE / "cuda-benchmarks"
+SCALELAB, BENCHMARKS = str(BUNDLE / "xtask"), str(BUNDLE / "cuda-benchmarks")
 
 # A shape is a value for each of these flags.
 FLAGS = ("--d-model", "--d-mlp", "--layers", "--heads", "--vocab", "--seq", "--batch")
@@ -62,9 +62,7 @@ class Check:
     def peer_times(self, name: str, deadline: float) -> dict[str, float | str]:
         return self.peers[name].measure(deadline) if self.with_peers else {}
 
-    def race_row(
-        self, work: str, ours: float, times: Mapping[str, float | str], target: float | None
-    ) -> Row:
+    def race_row(self, work: str, ours: float, times: Mapping[str, float | str], target: float | None) -> Row:
         peer, note = fastest(times)
         return Row(work, ours, peer, target, failed=bool(times) and peer is None, note=note)
 
@@ -198,7 +196,7 @@ def start_ladder_peers(check: Check) -> None:
 def ladder(check: Check, deadline: float) -> Iterator[Row]:
     """Our wall-clock time, set-up included, against PyTorch's steady steps alone."""
     shapes, step_count = check.shapes(LADDER), 8 if check.rehearsal else 2000
-    command = [str(SCALELAB), "train-ladder", "--steps", str(step_count), "--seeds", str(SEEDS)]
+    command = [SCALELAB, "train-ladder", "--steps", str(step_count), "--seeds", str(SEEDS)]
     command += [joined(shape, ",") for shape in shapes]
     ours = json.loads(check.run("ladder", deadline, *command))["seconds"]
     work = f"{len(shapes) * SEEDS} models, {step_count} steps each"

@@ -20,6 +20,7 @@ from pathlib import Path
 
 import parts
 from parts import Check, guarded
+from processes import PartFailed
 from table import Row, render
 
 TOTAL_SECONDS = 470
@@ -75,7 +76,7 @@ def run_parts(check: Check, names: list[str]) -> Iterator[Row]:
         if check.with_peers and (start_peers := PARTS[name].start_peers):
             try:
                 start_peers(check)
-            except (parts.PartFailed, OSError) as problem:
+            except (PartFailed, OSError) as problem:
                 yield Row(f"Starting PyTorch for {name}", failed=True, note=str(problem))
     with ThreadPoolExecutor() as pool:
         for rows in pool.map(run, [name for name in names if not PARTS[name].timed]):
@@ -95,7 +96,7 @@ def machine(check: Check) -> str:
     query = ("--query-gpu=name,driver_version", "--format=csv,noheader", "--id=0")
     try:
         gpu = check.run("machine", time.monotonic() + 10, "nvidia-smi", *query).strip()
-    except (parts.PartFailed, OSError):
+    except (PartFailed, OSError):
         gpu = "nvidia-smi found no GPU"
     return ", ".join([gpu, *{peer.version for peer in check.peers.values() if peer.version}])
 

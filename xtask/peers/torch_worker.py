@@ -53,8 +53,7 @@ def main() -> None:
         print(f"PyTorch {torch.__version__}", file=replies)
         if sys.stdin.readline():
             times = {
-                name: timer if isinstance(timer, str) else attempt(timer)
-                for name, timer in prepared.items()
+                name: timer if isinstance(timer, str) else attempt(timer) for name, timer in prepared.items()
             }
             print(json.dumps(times), file=replies)
 

@@ -140,6 +140,9 @@ void check_global(const void* address, u32 bytes, Access access) {
     if (allocation->device != running.launch->function->device) {
         fault("it %s memory of GPU %d from another GPU", verb(access), allocation->device);
     }
+    if (running.early[running.thread] && (access == Access::Write || allocation->writes)) {
+        fault("race: it %s memory that kernels write before it has waited for the previous kernel", verb(access));
+    }
     if (!allocation->writes) {
         if (access == Access::Read) return;
         allocation->writes = static_cast<Stamp*>(std::calloc(allocation->bytes / CELL + 1, sizeof(Stamp)));

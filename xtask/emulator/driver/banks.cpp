@@ -1,5 +1,7 @@
 #include "banks.h"
 
+#include <utility>
+
 namespace emulator {
 namespace {
 
@@ -10,8 +12,9 @@ struct Tally {
     const void* first_conflict;
 };
 
-// Each warp's loads since its last product.
+// Each warp's ordinary loads since its last product, and whether it has had one.
 Tally tallies[MAX_THREADS / WARP];
+bool multiplied[MAX_THREADS / WARP];
 
 // The loads of one instruction since the warp last waited. Each lane's n-th belong together.
 struct PlainLoads {
@@ -35,10 +38,8 @@ u32 conflicts_among(const u32* addresses, u32 lanes, u32 bytes) {
     return deepest - 1;
 }
 
-}  // namespace
-
-void count_load(const u32 (&addresses)[WARP], u32 bytes, const void* instruction) {
-    Tally& tally = tallies[running.thread / WARP];
+// An address of zero marks a lane that takes no part.
+void count_load(Tally& tally, const u32 (&addresses)[WARP], u32 bytes, const void* instruction) {
     bytes = std::min(bytes, 16u);
     const u32 lanes_a_turn = BANKS * WORD / std::max(bytes, WORD);
     for (u32 first = 0; first + lanes_a_turn <= WARP; first += lanes_a_turn) {
@@ -46,6 +47,22 @@ void count_load(const u32 (&addresses)[WARP], u32 bytes, const void* instruction
     }
     tally.loads++;
     if (tally.conflicts && !tally.first_conflict) tally.first_conflict = instruction;
+}
+
+void record(const Tally& tally, bool in_main_loop) {
+    Counts& counts = *running.launch->function->counts;
+    (in_main_loop ? counts.main_loop_conflicts : counts.other_conflicts) += tally.conflicts;
+    if (!in_main_loop) return;
+    counts.main_loop_loads += tally.loads;
+    if (tally.conflicts && counts.first_conflict.empty()) counts.first_conflict = source_line(tally.first_conflict);
+}
+
+}  // namespace
+
+void count_matrix_load(const u32 (&addresses)[WARP], const void* instruction) {
+    Tally tally{};
+    count_load(tally, addresses, 16, instruction);
+    record(tally, true);
 }
 
 void note_plain_load(u32 address, u32 bytes) {
@@ -69,27 +86,21 @@ void count_plain_loads() {
             for (int lane = 0; lane < WARP; lane++) {
                 addresses[lane] = round < loads.addresses[lane].size() ? loads.addresses[lane][round] : 0;
             }
-            count_load(addresses, loads.bytes, loads.instruction);
+            count_load(tallies[running.thread / WARP], addresses, loads.bytes, loads.instruction);
         }
         for (auto& of_lane : loads.addresses) of_lane.clear();
     }
 }
 
 void count_product() {
-    Tally& tally = tallies[running.thread / WARP];
-    Counts& counts = *running.launch->function->counts;
-    counts.products++;
-    counts.main_loop_loads += tally.loads;
-    counts.main_loop_conflicts += tally.conflicts;
-    if (tally.conflicts && counts.first_conflict.empty()) counts.first_conflict = source_line(tally.first_conflict);
-    tally = {};
+    const u32 warp = running.thread / WARP;
+    running.launch->function->counts->products++;
+    record(std::exchange(tallies[warp], {}), std::exchange(multiplied[warp], true));
 }
 
 void count_block_end() {
-    for (Tally& tally : tallies) {
-        running.launch->function->counts->other_conflicts += tally.conflicts;
-        tally = {};
-    }
+    for (Tally& tally : tallies) record(std::exchange(tally, {}), false);
+    std::ranges::fill(multiplied, false);
 }
 
 }  // namespace emulator

@@ -6,14 +6,14 @@
 
 namespace emulator {
 
-// One load by the running warp. An address of zero marks a lane that takes no part.
-void count_load(const u32 (&addresses)[WARP], u32 bytes, const void* instruction);
+// One `ldmatrix` by the running warp.
+void count_matrix_load(const u32 (&addresses)[WARP], const void* instruction);
 
 // Lanes run one at a time, so their ordinary loads are noted, then matched up when the warp waits.
 void note_plain_load(u32 address, u32 bytes);
 void count_plain_loads();
 
-// The running warp uses the tensor cores, so its loads until now were in a main loop.
+// The running warp uses the tensor cores.
 void count_product();
 void count_block_end();
 

@@ -19,11 +19,18 @@ struct Module {
     std::list<Function> functions;
 };
 
+struct LaunchAttribute {
+    static constexpr int OVERLAP = 6;
+
+    int id;
+    alignas(8) char value[64];
+};
+
 struct LaunchConfig {
     Dim grid, block;
     u32 shared_bytes;
     Stream* stream;
-    const void* attributes;
+    const LaunchAttribute* attributes;
     u32 attribute_count;
 };
 
@@ -52,7 +59,10 @@ const char* objection(const LaunchConfig& config, const Function& function) {
     if (block.x > std::min(function.kernel.max_threads, MAX_THREADS)) return "more threads than its launch bounds allow";
     if (config.shared_bytes > function.shared_allowed) return "more shared memory than it was allowed";
     if (block.y != 1 || block.z != 1 || block.x % WARP) return "a block that is not a line of whole warps";
-    if (config.attribute_count) return "launch attributes, which need sm_90";
+    for (u32 i = 0; i < config.attribute_count; i++) {
+        if (settings.architecture < 90) return "launch attributes, which need sm_90";
+        if (config.attributes[i].id != LaunchAttribute::OVERLAP) return "an attribute that is not modelled";
+    }
     return nullptr;
 }
 
@@ -95,7 +105,8 @@ API cuLaunchKernelEx(const LaunchConfig* config, const Function* function, void*
     if (const char* why = objection(*config, *function)) fault("%s was launched with %s", function->name.c_str(), why);
     if (current_device != function->device) return INVALID_CONTEXT;
     const u32 bytes = function->kernel.argument_bytes;
-    Launch launch{function, config->grid, config->block, config->shared_bytes, std::vector<Line>(bytes / sizeof(Line) + 1)};
+    Launch launch{function, config->grid, config->block, config->shared_bytes, config->attribute_count > 0, {}};
+    launch.argument.resize(bytes / sizeof(Line) + 1);
     std::memcpy(launch.argument.data(), arguments[0], bytes);
     return submit(config->stream, function->device, [launch] {
         launch.function->counts->launches++;

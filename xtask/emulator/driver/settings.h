@@ -12,21 +12,20 @@
 
 namespace emulator {
 
-inline std::string setting(const std::string& name, const char* fallback = "") {
+inline std::string setting(const std::string& name) {
     const char* value = std::getenv(("SCALELAB_EMULATOR_" + name).c_str());
-    return value ? value : fallback;
+    return value ? value : "";
 }
 
 struct Settings {
-    int devices = std::stoi(setting("DEVICES", "1"));
+    int devices = std::stoi(setting("DEVICES"));
     // 80 stands for sm_80.
-    int architecture = std::stoi(setting("ARCHITECTURE", "80"));
-    // Few, so that tiny problems take the paths that fill a large GPU.
-    int multiprocessors = std::stoi(setting("MULTIPROCESSORS", "4"));
-    u64 memory = std::stoull(setting("MEMORY", "8000000000"));
-    int driver_version = std::stoi(setting("DRIVER_VERSION", "13000"));
+    int architecture = std::stoi(setting("ARCHITECTURE"));
+    int multiprocessors = std::stoi(setting("MULTIPROCESSORS"));
+    u64 memory = std::stoull(setting("MEMORY"));
+    int driver_version = std::stoi(setting("DRIVER_VERSION"));
     // forward, reversed or shuffled: the order of blocks, warps and lanes.
-    std::string order = setting("ORDER", "forward");
+    std::string order = setting("ORDER");
     // Launches are checked but not run, and copies from the device give zeros.
     bool dry = setting("DRY") == "1";
     // The tensor cores give wrong sums.

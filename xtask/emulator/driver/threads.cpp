@@ -71,6 +71,7 @@ void thread_main() {
 void start_fibre(u32 thread) {
     // Staggering the stacks keeps their tops out of one cache set.
     auto top = reinterpret_cast<void**>(running.stacks + (thread + 1) * STACK_BYTES - thread % 64 * 320);
+    running.early[thread] = running.launch->overlaps;
     top[-1] = nullptr;
     top[-2] = reinterpret_cast<void*>(thread_main);
     fibres[thread] = {top - 2 - SAVED_REGISTERS, State::Ready, {}, nullptr};
@@ -153,6 +154,8 @@ void run_grid(const Launch& launch) {
 
 void warp_wait(void (*finish)(), Site site) { suspend(State::AtWarpWait, site, finish); }
 void block_barrier(Site site) { suspend(State::AtBarrier, site, nullptr); }
+
+void await_previous_kernel() { running.early[running.thread] = false; }
 
 u32 thread_index() { return running.thread; }
 Dim block_index() { return running.block; }

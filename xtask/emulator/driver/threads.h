@@ -18,7 +18,7 @@ constexpr u32 SHARED_START = 1024;
 struct Counts {
     u64 launches = 0;
     u64 products = 0;
-    // A shared load is in a main loop if its warp goes on to use the tensor cores.
+    // Every `ldmatrix`, and any other shared load between a warp's first product and its last.
     u64 main_loop_loads = 0;
     u64 main_loop_conflicts = 0;
     u64 other_conflicts = 0;
@@ -43,6 +43,8 @@ struct Launch {
     const Function* function;
     Dim grid, block;
     u32 shared_bytes;
+    // Whether a GPU may start it while the kernel before it still runs.
+    bool overlaps;
     std::vector<Line> argument;
 };
 
@@ -57,6 +59,8 @@ struct Running {
     const void* instruction;
     // A logical clock, and its reading when the launch, the block and each kind of wait last began.
     u64 clock, launch_time, block_time, barrier_time, warp_time;
+    // The threads that a GPU might still be running beside the previous kernel.
+    bool early[MAX_THREADS];
 };
 
 extern Running running;

@@ -27,7 +27,7 @@ void read_rows() {
         check_shared(source, 16, Access::Read);
         std::memcpy(matrices.rows[row], source, 16);
     }
-    count_load(matrices.addresses, 16, matrices.instruction);
+    count_matrix_load(matrices.addresses, matrices.instruction);
 }
 
 using Words = u32 __attribute__((vector_size(32)));

@@ -40,7 +40,7 @@ WRAPPER float log2f(float x) { return __builtin_log2f(x); }
 
 WRAPPER char* smem() { return emulator::shared_memory(); }
 WRAPPER u32 saddr(const void* pointer) { return emulator::shared_address(pointer); }
-WRAPPER void await_previous_kernel() {}
+WRAPPER void await_previous_kernel() { emulator::await_previous_kernel(); }
 
 WRAPPER float as_float(u32 bits) { return __builtin_bit_cast(float, bits); }
 WRAPPER int count_ones(u32 bits) { return __builtin_popcount(bits); }

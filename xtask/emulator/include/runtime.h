@@ -36,6 +36,8 @@ struct Kernel {
 // A pointer's 32-bit address in the shared state space.
 [[gnu::const]] u32 shared_address(const void* pointer);
 
+// `griddepcontrol.wait`.
+void await_previous_kernel();
 // Waits for every live thread of the block.
 void block_barrier(Site site);
 // Waits for the warp, and gives the value that lane `from % 32` offered.
