@@ -53,6 +53,7 @@ struct Answer {
 pub(crate) struct Hub {
     endpoint: String,
     cache: PathBuf,
+    #[cfg_attr(not(feature = "hub"), expect(dead_code))]
     token: Option<String>,
     is_offline: bool,
     /// How long the server may stay silent.
