@@ -15,9 +15,11 @@ use crate::{
 /// The most shares in training.
 pub(super) const MOST_SHARES: usize = 16;
 /// The values that all shares' gradient buffers may hold together, if there are more than two.
-const SHARED_GRADIENT_VALUES: usize = 2 << 20;
+const SHARED_GRADIENT_VALUES: usize = 1 << 19;
 /// The largest model that gets two shares.
 const TWO_SHARE_VALUES: usize = 16 << 20;
+/// The values of the largest table that stays in cache between passes.
+const CACHED_TABLE: usize = 1 << 19;
 /// The parameters and their two moments.
 const STATE_COPIES: usize = 3;
 /// A trainer holds the state of a branch point, and a copy of the present one while it saves both.
@@ -45,8 +47,12 @@ fn width(network: &impl Network) -> usize {
 impl Plan {
     pub fn new(network: &impl Network, spec: &SessionSpec, threads: usize) -> Self {
         let BatchShape { sequences, context } = spec.batch;
-        // Small passes stay in cache; a wider model needs longer ones to repay reading its weights.
-        let tokens = (4 * width(network)).clamp(128, 256).max(2 * width(network));
+        // Small passes stay in cache. A wider model needs longer ones to repay reading its weights, and a
+        // table that is too large for the cache repays whole blocks of the head.
+        let (width, vocabulary) = (width(network), network.vocabulary());
+        let for_table =
+            if width * vocabulary > CACHED_TABLE { head::block_tokens(vocabulary, width) } else { 0 };
+        let tokens = if width < 256 { 128 } else { 2 * width }.max(for_table);
         let wanted = (tokens / context).min(sequences / 2).min(spec.micro_batch.unwrap_or(usize::MAX));
         let pass = BatchShape { sequences: largest_divisor(sequences, wanted), context };
 
