@@ -58,15 +58,24 @@ fn training(sequences: usize, context: usize) -> SessionSpec {
     }
 }
 
-#[test]
-fn every_level_conforms() {
-    for (level, precision) in engines() {
-        let mut ops = CpuOps::new(Some(level), Some(precision)).unwrap();
-        for (i, case) in cases().into_iter().chain((0..40).map(Case::random)).enumerate() {
-            ops.spread(i % 2 == 1);
-            case.check(&mut ops).unwrap_or_else(|fault| panic!("{level} {precision}: {fault}"));
-        }
+fn conforms((level, precision): (Level, Precision)) {
+    let mut ops = CpuOps::new(Some(level), Some(precision)).unwrap();
+    for (i, case) in cases().into_iter().chain((0..40).map(Case::random)).enumerate() {
+        ops.spread(i % 2 == 1);
+        case.check(&mut ops).unwrap_or_else(|fault| panic!("{level} {precision}: {fault}"));
     }
+}
+
+/// This one also runs under an emulator, where the others would be slow.
+#[test]
+fn the_fastest_level_conforms() {
+    assert!(!cfg!(target_arch = "aarch64") || engines()[0].0 == Level::Neon);
+    conforms(engines()[0]);
+}
+
+#[test]
+fn every_other_level_conforms() {
+    engines().into_iter().skip(1).for_each(conforms);
 }
 
 #[test]
