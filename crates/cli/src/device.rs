@@ -2,12 +2,14 @@
 
 use std::{num::NonZeroUsize, sync::Arc};
 
+use anyhow::{Context, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use scalelab_cpu::{CpuDevice, CpuOptions, Level};
+use scalelab_cuda::{Gpu, driver_version};
 use scalelab_model::Backend;
 use scalelab_ops::Precision;
 
-use crate::exit::bad_input;
+use crate::{exit::bad_input, self_check::self_check};
 
 /// A kind of hardware.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -43,12 +45,40 @@ fn precision_parser() -> impl TypedValueParser<Value = Precision> {
 }
 
 impl DeviceArgs {
-    /// The devices that the flags ask for: at least one, all of one precision.
+    /// The devices that the flags ask for: at least one, all of one precision. Each GPU has passed
+    /// its self-check.
     pub fn open(&self) -> anyhow::Result<Vec<Arc<dyn Backend>>> {
-        if self.device == DeviceKind::Cuda {
-            return Err(bad_input(anyhow::anyhow!("this build has no CUDA back end")));
+        let gpus = self.gpus()?;
+        if gpus.is_empty() {
+            return Ok(vec![Arc::new(self.cpu()?)]);
         }
-        Ok(vec![Arc::new(self.cpu()?)])
+        let trusted = |gpu: Gpu| -> anyhow::Result<Arc<dyn Backend>> {
+            let name = gpu.name();
+            eprintln!("Using {name}");
+            self_check(&gpu)
+                .with_context(|| format!("{name} failed its self-check (`--device cpu` runs without it)"))?;
+            Ok(Arc::new(gpu))
+        };
+        gpus.into_iter().map(trusted).collect()
+    }
+
+    /// The GPUs that the flags ask for, or none for the CPU.
+    fn gpus(&self) -> anyhow::Result<Vec<Gpu>> {
+        let bf16 = self.precision.is_none_or(|precision| precision == Precision::Bf16);
+        match self.device {
+            DeviceKind::Cuda if bf16 => Gpu::all().context("no GPU can be used").map_err(bad_input),
+            DeviceKind::Cuda => {
+                Err(bad_input(anyhow!("a GPU forms products in bf16 only; for f32, use `--device cpu`")))
+            }
+            // A machine with no driver is an ordinary one, and needs no remark.
+            DeviceKind::Auto if bf16 && driver_version().is_ok() => {
+                Ok(Gpu::all().unwrap_or_else(|obstacle| {
+                    eprintln!("Using the CPU: {obstacle}");
+                    Vec::new()
+                }))
+            }
+            DeviceKind::Auto | DeviceKind::Cpu => Ok(Vec::new()),
+        }
     }
 
     /// The CPU as the flags set it up.

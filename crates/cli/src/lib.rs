@@ -4,6 +4,7 @@ mod commands;
 mod device;
 mod exit;
 mod output;
+mod self_check;
 mod source;
 mod study;
 mod text;

@@ -3,19 +3,25 @@
 use std::collections::BTreeSet;
 
 use scalelab_ops::{
-    AdamW, Attention, AttentionSaved, BatchShape, Embedding, Gradient, Mode, Network, NormGradients, Ops, ParamLayout,
-    Result, Role, SessionSpec, Weights, Workspace,
+    AdamW, Attention, AttentionSaved, BatchShape, Embedding, Gradient, Mode, Network, NormGradients, Ops,
+    ParamLayout, Result, Role, SessionSpec, Weights, Workspace,
 };
 
-use crate::{CudaOps, Kernel, Target, Tiles, step::Recording};
+use crate::{CudaOps, Kernel, Target, Tiles, queue::Queue, step::Recording};
 
-fn record(ops: &mut CudaOps, network: &impl Network, spec: &SessionSpec) -> Result<BTreeSet<Kernel>> {
-    Ok(Recording::new(ops, network, spec)?.launches().map(|launch| launch.kernel.clone()).collect())
+fn record(
+    target: Target,
+    forced: Option<Tiles>,
+    network: &impl Network,
+    spec: &SessionSpec,
+) -> Result<BTreeSet<Kernel>> {
+    let recording = Recording::new(&mut CudaOps::new(Queue::new(target, None), forced), network, spec)?;
+    Ok(recording.launches().map(|launch| launch.kernel.clone()).collect())
 }
 
 /// The kernels that a session would compile.
 pub fn kernels_for(target: Target, network: &impl Network, spec: &SessionSpec) -> Result<Vec<Kernel>> {
-    Ok(record(&mut CudaOps::planning(target), network, spec)?.into_iter().collect())
+    Ok(record(target, None, network, spec)?.into_iter().collect())
 }
 
 /// Every kernel with each of its tiles, and with the widths and head sizes at which its code or its
@@ -34,9 +40,9 @@ pub fn every_kernel(target: Target) -> Vec<Kernel> {
         for (sampler, context) in samples.iter().flat_map(|sampler| [(sampler, 64), (sampler, 128)]) {
             let batch = BatchShape { sequences: 1, context };
             let spec = SessionSpec { batch, micro_batch: None, optimizer: Some(AdamW::default()), seed: 0 };
-            let mut ops = CudaOps::planning(target);
-            ops.force_tiles(tiles);
-            kernels.extend(record(&mut ops, sampler, &spec).expect("the samples are within every limit"));
+            kernels.extend(
+                record(target, Some(tiles), sampler, &spec).expect("the samples are within every limit"),
+            );
         }
     }
     kernels.into_iter().collect()
@@ -56,7 +62,10 @@ impl Sampler {
     fn new(width: usize, head_size: usize, vocabulary: usize) -> Self {
         let mut layout = ParamLayout::default();
         Self {
-            tables: Embedding { tokens: layout.push("tokens", Role::Product, vocabulary, width), positions: None },
+            tables: Embedding {
+                tokens: layout.push("tokens", Role::Product, vocabulary, width),
+                positions: None,
+            },
             norm: layout.push_norm("norm", width),
             linear: layout.push_linear("linear", width, width),
             attention: Attention { heads: 1, head_size, rotary_base: Some(1000.0) },
@@ -86,7 +95,13 @@ impl Network for Sampler {
 struct Sample(Sampler, BatchShape);
 
 impl<O: Ops> Workspace<O> for Sample {
-    fn run(&mut self, ops: &mut O, weights: &Weights<O>, batch: &mut O::Batch, gradient: Option<Gradient<'_, O>>) -> Result<()> {
+    fn run(
+        &mut self,
+        ops: &mut O,
+        weights: &Weights<O>,
+        batch: &mut O::Batch,
+        gradient: Option<Gradient<'_, O>>,
+    ) -> Result<()> {
         let Self(Sampler { tables, norm, linear, attention, .. }, shape) = *self;
         let width = tables.tokens.cols;
         let (mut x, mut y) = (ops.new_acts(shape, width)?, ops.new_acts(shape, width)?);
@@ -104,7 +119,13 @@ impl<O: Ops> Workspace<O> for Sample {
             ops.attention(attention, &mut saved)?;
             return ops.head_loss(weights, tables.tokens, &x, batch, None);
         };
-        ops.head_loss(weights, tables.tokens, &x, batch, Some((Gradient { flat: &mut *flat, scale }, &mut y)))?;
+        ops.head_loss(
+            weights,
+            tables.tokens,
+            &x,
+            batch,
+            Some((Gradient { flat: &mut *flat, scale }, &mut y)),
+        )?;
         ops.attention_backward(attention, &saved, &saved.mixed, &mut d_qkv)?;
         ops.linear_backward(weights, flat, linear, (&x, None), &x, &mut y)?;
         let flow = NormGradients { normed: &x, stream: &mut stream, from_above: false, branch: &mut y };
@@ -120,8 +141,11 @@ mod tests {
 
     #[test]
     fn the_catalog_reaches_every_source_and_keeps_wgmma_to_hopper() {
-        let files = |target| -> BTreeSet<_> { every_kernel(target).iter().map(|kernel| format!("{}.cu", kernel.name)).collect() };
-        let mut sources: BTreeSet<_> = scalelab_kernels::SOURCES.iter().map(|source| source.name.to_owned()).collect();
+        let files = |target| -> BTreeSet<_> {
+            every_kernel(target).iter().map(|kernel| format!("{}.cu", kernel.name)).collect()
+        };
+        let mut sources: BTreeSet<_> =
+            scalelab_kernels::SOURCES.iter().map(|source| source.name.to_owned()).collect();
         assert_eq!(files(Target::new(9, 0)), sources);
         sources.remove("matmul_hopper.cu");
         assert_eq!(files(Target::new(12, 0)), sources);

@@ -22,6 +22,7 @@ pub struct Gpu {
     index: usize,
     context: Arc<Context>,
     functions: Arc<Functions>,
+    forced: Option<Tiles>,
 }
 
 impl Gpu {
@@ -37,7 +38,12 @@ impl Gpu {
         let nvrtc = Nvrtc::find_for(driver::driver_version()?.0)?;
         let open = |index| {
             let context = Arc::new(Context::open(index)?);
-            Ok(Self { index, functions: Arc::new(Functions::new(context.clone(), nvrtc.clone())), context })
+            Ok(Self {
+                index,
+                functions: Arc::new(Functions::new(context.clone(), nvrtc.clone())),
+                context,
+                forced: None,
+            })
         };
         let gpus = (0..count).map(open).collect();
         Ok((nvrtc, gpus))
@@ -67,14 +73,27 @@ impl Gpu {
         Tiles::of(self.target())
     }
 
+    /// The same GPU with [`CudaOps::force_tiles`] set to the largest, so that a small model checks the
+    /// kernels of large ones.
+    pub fn with_largest_tiles(&self) -> Self {
+        let largest = if self.target().is_hopper() { Tiles::Hopper256 } else { Tiles::Large };
+        Self { forced: Some(largest), ..self.clone() }
+    }
+
     /// The operations, on a stream of their own.
     pub fn ops(&self) -> Result<CudaOps> {
-        Ok(CudaOps::new(Queue::new(self.target(), Some((Stream::new(&self.context)?, self.functions.clone())))))
+        Ok(self.ops_on(Some(Stream::new(&self.context)?)))
+    }
+
+    /// With no stream, they only plan.
+    fn ops_on(&self, stream: Option<Arc<Stream>>) -> CudaOps {
+        let gpu = stream.map(|stream| (stream, self.functions.clone()));
+        CudaOps::new(Queue::new(self.target(), gpu), self.forced)
     }
 
     /// The bytes that a session takes, and whether it can be run at all.
     fn rehearse(&self, network: &impl Network, spec: &SessionSpec) -> (u64, Result<()>) {
-        let mut ops = CudaOps::planning(self.target());
+        let mut ops = self.ops_on(None);
         let outcome = Recording::new(&mut ops, network, spec).map(drop);
         (ops.queue.allocated(), outcome)
     }

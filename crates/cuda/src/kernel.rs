@@ -58,7 +58,9 @@ impl Kernel {
 
     pub(crate) fn definitions(&self) -> impl Iterator<Item = String> {
         let threads = ("THREADS", self.threads);
-        std::iter::once(threads).chain(self.macros.iter().copied()).map(|(name, value)| format!("{name}={value}"))
+        std::iter::once(threads)
+            .chain(self.macros.iter().copied())
+            .map(|(name, value)| format!("{name}={value}"))
     }
 }
 

@@ -1,7 +1,8 @@
 //! One model on one stream: upload many batches, replay a graph for each, read the results once.
 
 use scalelab_ops::{
-    Error, NO_TARGET, Network, Ops, ParamLayout, Result, Session, SessionSpec, State, StepStats, dropout::step_key,
+    Error, NO_TARGET, Network, Ops, ParamLayout, Result, Session, SessionSpec, State, StepStats,
+    dropout::step_key,
 };
 
 use crate::{
@@ -26,7 +27,9 @@ impl Replayer {
     fn start(&mut self, queue: &Queue, launches: &[Launch], times: usize) -> Result<()> {
         let repeats = (crate::knob("LONG", LONG_GRAPH) / launches.len()).max(1);
         let long_runs = if repeats > 1 { times / repeats } else { 0 };
-        for (slot, repeats, runs) in [(&mut self.repeated, repeats, long_runs), (&mut self.once, 1, times - long_runs * repeats)] {
+        for (slot, repeats, runs) in
+            [(&mut self.repeated, repeats, long_runs), (&mut self.once, 1, times - long_runs * repeats)]
+        {
             if runs > 0 && slot.is_none() {
                 let all: Vec<_> = launches.iter().cycle().take(repeats * launches.len()).cloned().collect();
                 *slot = Some(queue.capture(&all)?);
@@ -104,17 +107,25 @@ impl Session for GpuSession {
             return Ok(());
         };
         match &state.moments {
-            Some(values) => moments.iter().zip(values).try_for_each(|(to, values)| queue.write(&to.buffer, values)),
+            Some(values) => {
+                moments.iter().zip(values).try_for_each(|(to, values)| queue.write(&to.buffer, values))
+            }
             None => moments.iter().try_for_each(|moment| queue.clear(&moment.buffer)),
         }
     }
 
     fn state(&mut self) -> Result<State> {
         let moments = match &self.recording.training {
-            Some(Training { moments: [first, second], .. }) => Some([self.ops.read_flat(first)?, self.ops.read_flat(second)?]),
+            Some(Training { moments: [first, second], .. }) => {
+                Some([self.ops.read_flat(first)?, self.ops.read_flat(second)?])
+            }
             None => self.idle_moments.clone(),
         };
-        Ok(State { params: self.ops.read_flat(&self.recording.weights.flat)?, moments, steps_done: self.steps_done })
+        Ok(State {
+            params: self.ops.read_flat(&self.recording.weights.flat)?,
+            moments,
+            steps_done: self.steps_done,
+        })
     }
 
     fn train(&mut self, windows: &[u32], rates: &[f32]) -> Result<Vec<StepStats>> {

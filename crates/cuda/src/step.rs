@@ -1,7 +1,9 @@
 //! A session's memory and launches, recorded once. Recording needs no GPU, so it is also how a
 //! session's size and its kernels are known beforehand.
 
-use scalelab_ops::{AdamW, BatchShape, Gradient, Mode, Network, Ops, Result, SessionSpec, Weights, Workspace};
+use scalelab_ops::{
+    AdamW, BatchShape, Gradient, Mode, Network, Ops, Result, SessionSpec, Weights, Workspace,
+};
 
 use crate::{
     CudaOps, Target,
@@ -128,7 +130,8 @@ impl Recording {
     pub fn new(ops: &mut CudaOps, network: &impl Network, spec: &SessionSpec) -> Result<Self> {
         spec.validate()?;
         let (layout, pass) = (network.layout(), pass_shape(ops.queue.target, network, spec));
-        let mut weights = Weights { flat: Flat::zeros(&mut ops.queue, layout.len())?, packed: ops.new_packed(layout)? };
+        let mut weights =
+            Weights { flat: Flat::zeros(&mut ops.queue, layout.len())?, packed: ops.new_packed(layout)? };
         ops.pack(&mut weights)?;
         let mut recording = Self {
             weights,
@@ -140,7 +143,10 @@ impl Recording {
             training: None,
         };
         recording.evaluation = recording.record_evaluation(ops)?;
-        recording.training = spec.optimizer.map(|optimizer| recording.record_training(ops, spec.batch, optimizer)).transpose()?;
+        recording.training = spec
+            .optimizer
+            .map(|optimizer| recording.record_training(ops, spec.batch, optimizer))
+            .transpose()?;
         Ok(recording)
     }
 

@@ -1,6 +1,7 @@
 //! One module a command. Each has an `Args` struct with a `run` method.
 
 mod bench;
+mod doctor;
 mod eval;
 mod fit;
 mod plan;
@@ -25,6 +26,7 @@ pub enum Command {
     Report(report::Args),
     Eval(eval::Args),
     Bench(bench::Args),
+    Doctor(doctor::Args),
 }
 
 impl Command {
@@ -36,6 +38,7 @@ impl Command {
             Self::Run(args) => args.run(),
             Self::Status(args) => args.run(),
             Self::Bench(args) => args.run(),
+            Self::Doctor(args) => args.run(),
             Self::Fit(args) => args.run(),
             Self::Predict(args) => args.run(),
             Self::Recommend(args) => args.run(),

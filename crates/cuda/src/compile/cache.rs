@@ -24,7 +24,8 @@ pub fn cache_folder() -> Option<PathBuf> {
 }
 
 pub(super) fn path(kernel: &Kernel, target: Target, compiler: (u32, u32)) -> Option<PathBuf> {
-    let mut hash = Sha256::new_with_prefix(format!("{FORMAT} {compiler:?} {:?}", nvrtc::options(kernel, target)));
+    let mut hash =
+        Sha256::new_with_prefix(format!("{FORMAT} {compiler:?} {:?}", nvrtc::options(kernel, target)));
     for source in HEADERS.iter().chain(SOURCES) {
         hash.update(source.text);
     }

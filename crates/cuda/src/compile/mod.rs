@@ -39,7 +39,8 @@ impl Functions {
     /// Each launch's function. Those not yet loaded are compiled side by side.
     pub fn load<'a>(&self, launches: impl Iterator<Item = &'a Launch> + Clone) -> Result<Vec<Arc<Function>>> {
         let kernels = launches.map(|launch| &launch.kernel);
-        let missing: BTreeSet<_> = kernels.clone().filter(|kernel| self.slot(kernel).get().is_none()).collect();
+        let missing: BTreeSet<_> =
+            kernels.clone().filter(|kernel| self.slot(kernel).get().is_none()).collect();
         let workers = missing.len().min(thread::available_parallelism().map_or(1, usize::from));
         let missing = Mutex::new(missing);
         let next = || missing.lock().unwrap_or_else(PoisonError::into_inner).pop_first();
@@ -63,6 +64,9 @@ impl Functions {
             let cubin = cache::fetch(cache::path(kernel, target, self.nvrtc.version()).as_deref(), compile)?;
             Function::load(&self.context, kernel, &cubin).map(Arc::new)
         };
-        self.slot(kernel).get_or_init(|| load().map_err(|error| error.to_string())).clone().map_err(Error::Device)
+        self.slot(kernel)
+            .get_or_init(|| load().map_err(|error| error.to_string()))
+            .clone()
+            .map_err(Error::Device)
     }
 }

@@ -55,10 +55,13 @@ impl Nvrtc {
         let fits = |nvrtc: &Self| (OLDEST..=driver).contains(&nvrtc.version.0);
         if let Some(path) = env::var_os("SCALELAB_NVRTC").filter(|path| !path.is_empty()).map(PathBuf::from) {
             let fault = |why| Error::Unsupported(format!("SCALELAB_NVRTC names {}, {why}", path.display()));
-            let nvrtc = Self::open(&path).map_err(|error| fault(format!("which cannot be loaded: {error}")))?;
+            let nvrtc =
+                Self::open(&path).map_err(|error| fault(format!("which cannot be loaded: {error}")))?;
             if !fits(&nvrtc) {
                 let major = nvrtc.version.0;
-                return Err(fault(format!("which is NVRTC {major}, but the driver takes {OLDEST} to {driver}")));
+                return Err(fault(format!(
+                    "which is NVRTC {major}, but the driver takes {OLDEST} to {driver}"
+                )));
             }
             return Ok(nvrtc);
         }
@@ -79,7 +82,11 @@ impl Nvrtc {
         let mut nvrtc = Self { library, _builtins: builtins, path: path.to_owned(), version: (0, 0) };
         let (mut major, mut minor) = (0, 0);
         // SAFETY: the type is that of nvrtc.h, and the pointers are to live integers.
-        unsafe { nvrtc.symbol::<extern "C" fn(&mut c_int, &mut c_int) -> c_int>("nvrtcVersion")?(&mut major, &mut minor) };
+        unsafe {
+            nvrtc.symbol::<extern "C" fn(&mut c_int, &mut c_int) -> c_int>("nvrtcVersion")?(
+                &mut major, &mut minor,
+            )
+        };
         nvrtc.version = (major as u32, minor as u32);
         Ok(nvrtc)
     }
@@ -97,26 +104,40 @@ impl Nvrtc {
     /// Compiles a kernel to machine code, with `extra` options after the usual ones.
     pub fn compile(&self, kernel: &Kernel, target: Target, extra: &[&str]) -> Result<Compiled> {
         let file = format!("{}.cu", kernel.name);
-        let failure = |why: &str| Error::Device(format!("NVRTC could not compile {kernel} for {target}: {why}"));
-        let source = SOURCES.iter().find(|source| source.name == file).ok_or_else(|| failure("no such file"))?;
+        let failure =
+            |why: &str| Error::Device(format!("NVRTC could not compile {kernel} for {target}: {why}"));
+        let source =
+            SOURCES.iter().find(|source| source.name == file).ok_or_else(|| failure("no such file"))?;
         let main = Strings::new([source.text, source.name]);
         let texts = Strings::new(HEADERS.iter().map(|header| header.text));
         let names = Strings::new(HEADERS.iter().map(|header| header.name));
         let options = options(kernel, target);
         let options = Strings::new(options.iter().map(String::as_str).chain(extra.iter().copied()));
 
-        type Create = unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int;
+        type Create =
+            unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Texts, Texts) -> c_int;
         // SAFETY: the types are those of nvrtc.h, the strings outlive the program, and it is destroyed once.
         unsafe {
             let create = self.symbol::<Create>("nvrtcCreateProgram")?;
-            let compile = self.symbol::<unsafe extern "C" fn(Program, c_int, Texts) -> c_int>("nvrtcCompileProgram")?;
-            let destroy = self.symbol::<unsafe extern "C" fn(*mut Program) -> c_int>("nvrtcDestroyProgram")?;
+            let compile =
+                self.symbol::<unsafe extern "C" fn(Program, c_int, Texts) -> c_int>("nvrtcCompileProgram")?;
+            let destroy =
+                self.symbol::<unsafe extern "C" fn(*mut Program) -> c_int>("nvrtcDestroyProgram")?;
             let mut program = ptr::null_mut();
-            if create(&raw mut program, main.pointers[0], main.pointers[1], texts.count(), texts.list(), names.list()) != 0 {
+            if create(
+                &raw mut program,
+                main.pointers[0],
+                main.pointers[1],
+                texts.count(),
+                texts.list(),
+                names.list(),
+            ) != 0
+            {
                 return Err(failure("the program could not be created"));
             }
             let status = compile(program, options.count(), options.list());
-            let (log, cubin) = (self.output(program, "nvrtcGetProgramLog"), self.output(program, "nvrtcGetCUBIN"));
+            let (log, cubin) =
+                (self.output(program, "nvrtcGetProgramLog"), self.output(program, "nvrtcGetCUBIN"));
             destroy(&raw mut program);
             let log = String::from_utf8_lossy(&log?).trim_end_matches(['\0', '\n']).to_owned();
             if status != 0 { Err(failure(&log)) } else { Ok(Compiled { cubin: cubin?, log }) }
@@ -130,10 +151,15 @@ impl Nvrtc {
         let mut size = 0;
         // SAFETY: the types are those of nvrtc.h, and the buffer has the size that NVRTC asked for.
         unsafe {
-            self.symbol::<unsafe extern "C" fn(Program, &mut usize) -> c_int>(&format!("{getter}Size"))?(program, &mut size);
+            self.symbol::<unsafe extern "C" fn(Program, &mut usize) -> c_int>(&format!("{getter}Size"))?(
+                program, &mut size,
+            );
             let mut bytes = vec![0; size];
             if size > 0 {
-                self.symbol::<unsafe extern "C" fn(Program, *mut u8) -> c_int>(getter)?(program, bytes.as_mut_ptr());
+                self.symbol::<unsafe extern "C" fn(Program, *mut u8) -> c_int>(getter)?(
+                    program,
+                    bytes.as_mut_ptr(),
+                );
             }
             Ok(bytes)
         }

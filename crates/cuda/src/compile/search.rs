@@ -6,8 +6,11 @@ use std::{
 };
 
 /// The library's names, newest first.
-const NAMES: [&str; 2] =
-    if cfg!(windows) { ["nvrtc64_130_0.dll", "nvrtc64_120_0.dll"] } else { ["libnvrtc.so.13", "libnvrtc.so.12"] };
+const NAMES: [&str; 2] = if cfg!(windows) {
+    ["nvrtc64_130_0.dll", "nvrtc64_120_0.dll"]
+} else {
+    ["libnvrtc.so.13", "libnvrtc.so.12"]
+};
 
 /// Its folders under a toolkit, a Python environment or a system prefix.
 const FOLDERS: &[&str] = if cfg!(windows) {

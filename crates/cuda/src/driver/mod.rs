@@ -39,7 +39,9 @@ fn fetch<T: Default>(doing: impl std::fmt::Display, call: impl FnOnce(*mut T) ->
 pub fn driver_version() -> Result<(u32, u32)> {
     // SAFETY: this loads the system's own driver library.
     if !unsafe { sys::is_culib_present() } {
-        return Err(Error::Unsupported("no NVIDIA driver is installed (its library, libcuda, was not found)".into()));
+        return Err(Error::Unsupported(
+            "no NVIDIA driver is installed (its library, libcuda, was not found)".into(),
+        ));
     }
     // SAFETY: the library is there, and the pointer is to a live integer.
     let version = fetch("give its version", |version| unsafe { sys::cuDriverGetVersion(version) })? as u32;
@@ -96,8 +98,9 @@ impl Context {
         // the name's last byte stays zero.
         unsafe {
             let device = fetch(&doing, |device| sys::cuDeviceGet(device, index as i32))?;
-            let attribute =
-                |which| fetch(&doing, |value| sys::cuDeviceGetAttribute(value, which, device)).map(|v| v as u32);
+            let attribute = |which| {
+                fetch(&doing, |value| sys::cuDeviceGetAttribute(value, which, device)).map(|v| v as u32)
+            };
             let mut name = [0 as c_char; 256];
             check(sys::cuDeviceGetName(name.as_mut_ptr(), 255, device), &doing)?;
             let name = CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned();

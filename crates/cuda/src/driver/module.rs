@@ -33,10 +33,16 @@ impl Function {
             let mut function = Self { context: context.clone(), module, handle: ptr::null_mut() };
             check(sys::cuModuleGetFunction(&raw mut function.handle, module, name.as_ptr()), &doing)?;
             let limit = Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            check(sys::cuFuncSetAttribute(function.handle, limit, context.target.shared_memory() as i32), &doing)?;
+            check(
+                sys::cuFuncSetAttribute(function.handle, limit, context.target.shared_memory() as i32),
+                &doing,
+            )?;
             if crate::knob("CARVE", 0) > 0 {
                 let carve = Attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
-                check(sys::cuFuncSetAttribute(function.handle, carve, crate::knob("CARVE", 0) as i32), &doing)?;
+                check(
+                    sys::cuFuncSetAttribute(function.handle, carve, crate::knob("CARVE", 0) as i32),
+                    &doing,
+                )?;
             }
             Ok(function)
         }
@@ -46,7 +52,11 @@ impl Function {
     ///
     /// The context must be bound, `stream` must belong to it, and `launch` must be of this kernel.
     pub(super) unsafe fn launch(&self, launch: &Launch, stream: sys::CUstream) -> Result<()> {
-        let option = |id| sys::CUlaunchAttribute { id, pad: [0; 4], value: sys::CUlaunchAttributeValue { pad: [0; 64] } };
+        let option = |id| sys::CUlaunchAttribute {
+            id,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue { pad: [0; 64] },
+        };
         let mut options = Vec::new();
         if self.context.target.overlaps_launches() && crate::knob("PDL", 1) == 1 {
             let mut overlap = option(LaunchOption::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
@@ -73,7 +83,8 @@ impl Function {
         };
         let mut args = [launch.args.as_ptr().cast_mut().cast()];
         // SAFETY: the kernel takes one struct, whose size it checked against `launch.args`; the driver copies it.
-        let status = unsafe { sys::cuLaunchKernelEx(&config, self.handle, args.as_mut_ptr(), ptr::null_mut()) };
+        let status =
+            unsafe { sys::cuLaunchKernelEx(&config, self.handle, args.as_mut_ptr(), ptr::null_mut()) };
         check(status, format_args!("launch {} on a grid of {:?}", launch.kernel, launch.grid))
     }
 }

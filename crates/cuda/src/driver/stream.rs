@@ -30,8 +30,8 @@ impl Stream {
     pub fn new(context: &Arc<Context>) -> Result<Arc<Self>> {
         context.bind()?;
         let independent = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        let sleeping =
-            sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32 * crate::knob("SLEEP", 1) as u32 | sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+        let sleeping = sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32 * crate::knob("SLEEP", 1) as u32
+            | sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
         // SAFETY: the pointers are to live handles.
         unsafe {
             let handle = fetch("create a stream", |stream| sys::cuStreamCreate(stream, independent))?;
@@ -72,7 +72,8 @@ impl Stream {
         let bytes = to.checked_bytes(values)?;
         self.context.bind()?;
         // SAFETY: the values fit, and the driver has read pageable memory by the time that it returns.
-        let status = unsafe { sys::cuMemcpyHtoDAsync_v2(to.address, values.as_ptr().cast(), bytes, self.handle) };
+        let status =
+            unsafe { sys::cuMemcpyHtoDAsync_v2(to.address, values.as_ptr().cast(), bytes, self.handle) };
         check(status, "copy to the GPU")
     }
 
@@ -83,7 +84,8 @@ impl Stream {
         self.wait()?;
         // SAFETY: both ranges are live, any bytes are a valid `T`, and the copy ends before this does.
         unsafe {
-            let status = sys::cuMemcpyDtoHAsync_v2(values.as_mut_ptr().cast(), from.address, bytes, self.handle);
+            let status =
+                sys::cuMemcpyDtoHAsync_v2(values.as_mut_ptr().cast(), from.address, bytes, self.handle);
             check(status, "copy from the GPU")?;
             check(sys::cuStreamSynchronize(self.handle), "copy from the GPU")?;
         }
@@ -103,7 +105,10 @@ impl Stream {
     pub fn launch(&self, launches: &[Launch], functions: &[Arc<Function>]) -> Result<()> {
         self.context.bind()?;
         // SAFETY: the context is bound, and `Functions::load` gave each launch its own kernel.
-        launches.iter().zip(functions).try_for_each(|(launch, function)| unsafe { function.launch(launch, self.handle) })
+        launches
+            .iter()
+            .zip(functions)
+            .try_for_each(|(launch, function)| unsafe { function.launch(launch, self.handle) })
     }
 
     /// Records launches as a graph, which keeps `memory` alive, without running them.
@@ -132,7 +137,12 @@ impl Stream {
     }
 
     /// Describes a `[rows, columns]` matrix that is copied in swizzled boxes of `box_rows` by 64.
-    pub fn tensor_map(&self, address: Address, [rows, columns, stride]: [usize; 3], box_rows: usize) -> Result<TensorMap> {
+    pub fn tensor_map(
+        &self,
+        address: Address,
+        [rows, columns, stride]: [usize; 3],
+        box_rows: usize,
+    ) -> Result<TensorMap> {
         let mut map = sys::CUtensorMap { opaque: [0; 16] };
         self.context.bind()?;
         // SAFETY: each array has the length that a rank of two asks for; the address is not read.
@@ -222,7 +232,9 @@ impl Graph {
     pub(crate) fn start(&self, times: usize) -> Result<()> {
         self.stream.context.bind()?;
         // SAFETY: the graph holds its stream, its kernels and its memory.
-        (0..times).try_for_each(|_| check(unsafe { sys::cuGraphLaunch(self.handle, self.stream.handle) }, "start a graph"))
+        (0..times).try_for_each(|_| {
+            check(unsafe { sys::cuGraphLaunch(self.handle, self.stream.handle) }, "start a graph")
+        })
     }
 }
 

@@ -65,7 +65,14 @@ impl CudaOps {
         Ok(self.turns[&key])
     }
 
-    fn rotate(&mut self, attention: Attention, shape: BatchShape, qkv: Address, turns: Address, direction: f32) {
+    fn rotate(
+        &mut self,
+        attention: Attention,
+        shape: BatchShape,
+        qkv: Address,
+        turns: Address,
+        direction: f32,
+    ) {
         let pairs = attention.head_size / 2;
         let vector: usize = if attention.head_size.is_multiple_of(16) { 8 } else { 1 };
         let args = RotaryArgs {
@@ -87,8 +94,13 @@ impl CudaOps {
         if args.turns != 0 && shape.context > ROWS {
             self.rotate(attention, shape, args.qkv, std::mem::take(&mut args.turns), 1.0);
         }
-        let blocks = if attention.head_size > 64 { 2 } else { knob("ATT_F", if self.queue.target.is_hopper() { 4 } else { 3 }) };
-        let launch = Launch::new("attention", THREADS, args).grid(shape.sequences * attention.heads, shape.context.div_ceil(ROWS));
+        let blocks = if attention.head_size > 64 {
+            2
+        } else {
+            knob("ATT_F", if self.queue.target.is_hopper() { 4 } else { 3 })
+        };
+        let launch = Launch::new("attention", THREADS, args)
+            .grid(shape.sequences * attention.heads, shape.context.div_ceil(ROWS));
         self.queue.push(mixing::configure(launch, attention.head_size, 5, blocks));
         Ok(())
     }
@@ -110,8 +122,16 @@ impl CudaOps {
         };
         let parts: &[_] = if tiles == 1 { &[(true, true)] } else { &[(true, false), (false, true)] };
         for &(queries, keys) in parts {
-            let blocks = if attention.head_size > 64 { 1 } else if keys { knob("ATT_K", 2) } else { knob("ATT_Q", 3) };
-            let launch = Launch::new("attention_backward", THREADS, args).define("QUERIES", queries).define("KEYS", keys);
+            let blocks = if attention.head_size > 64 {
+                1
+            } else if keys {
+                knob("ATT_K", 2)
+            } else {
+                knob("ATT_Q", 3)
+            };
+            let launch = Launch::new("attention_backward", THREADS, args)
+                .define("QUERIES", queries)
+                .define("KEYS", keys);
             self.queue.push(mixing::configure(launch.grid(heads, tiles), attention.head_size, 6, blocks));
         }
         if forward.turns != 0 && !attention.head_size.is_multiple_of(16) {

@@ -84,7 +84,9 @@ impl Packed {
 
     pub(crate) fn view(&self, matrix: Matrix) -> Result<View> {
         match self.matrices.get(matrix.index) {
-            Some(Some((packed, copy))) if *packed == matrix => Ok(View::new(copy.address, matrix.rows, matrix.cols)),
+            Some(Some((packed, copy))) if *packed == matrix => {
+                Ok(View::new(copy.address, matrix.rows, matrix.cols))
+            }
             _ => Err(Error::Mismatch {
                 operation: "product",
                 expected: "a packed matrix".into(),
@@ -125,7 +127,8 @@ impl<T: Pod> Rows<T> {
     pub(crate) fn write(&self, queue: &mut Queue, values: &[f32], convert: fn(f32) -> T) -> Result<()> {
         Error::expect_count("write", "values", self.shape.tokens() * self.width, values.len())?;
         let padding = std::iter::repeat_n(T::zeroed(), padded_row(self.width) - self.width);
-        let rows = values.chunks(self.width).flat_map(|row| row.iter().copied().map(convert).chain(padding.clone()));
+        let rows =
+            values.chunks(self.width).flat_map(|row| row.iter().copied().map(convert).chain(padding.clone()));
         queue.write(&self.buffer, &rows.collect::<Vec<_>>())
     }
 

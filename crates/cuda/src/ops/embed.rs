@@ -37,7 +37,13 @@ fn positions(flat: &Flat, tables: Embedding, context: usize) -> Result<Address> 
 }
 
 impl CudaOps {
-    pub(super) fn look_up(&mut self, params: &Flat, tables: Embedding, batch: &Batch, out: &Acts) -> Result<()> {
+    pub(super) fn look_up(
+        &mut self,
+        params: &Flat,
+        tables: Embedding,
+        batch: &Batch,
+        out: &Acts,
+    ) -> Result<()> {
         let out = out.view("embed", batch.shape.tokens(), tables.tokens.cols)?;
         let args = Args {
             inputs: batch.inputs.address,
@@ -53,7 +59,13 @@ impl CudaOps {
         Ok(())
     }
 
-    pub(super) fn look_up_backward(&mut self, grads: &Flat, tables: Embedding, batch: &Batch, d_out: &Acts) -> Result<()> {
+    pub(super) fn look_up_backward(
+        &mut self,
+        grads: &Flat,
+        tables: Embedding,
+        batch: &Batch,
+        d_out: &Acts,
+    ) -> Result<()> {
         let context = batch.shape.context;
         let d_out = d_out.view("embed_backward", batch.shape.tokens(), tables.tokens.cols)?;
         for first in (0..d_out.rows).step_by(MOST_TOKENS) {

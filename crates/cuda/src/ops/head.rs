@@ -43,7 +43,13 @@ pub(super) struct HeadGradient {
 }
 
 impl CudaOps {
-    pub(super) fn score(&mut self, table: View, input: View, batch: &Batch, gradient: Option<HeadGradient>) -> Result<()> {
+    pub(super) fn score(
+        &mut self,
+        table: View,
+        input: View,
+        batch: &Batch,
+        gradient: Option<HeadGradient>,
+    ) -> Result<()> {
         if table.columns <= knob("NARROW", MOST_FEATURES) {
             self.score_narrow(table, input, batch, gradient)
         } else {
@@ -51,7 +57,13 @@ impl CudaOps {
         }
     }
 
-    fn score_narrow(&mut self, table: View, input: View, batch: &Batch, gradient: Option<HeadGradient>) -> Result<()> {
+    fn score_narrow(
+        &mut self,
+        table: View,
+        input: View,
+        batch: &Batch,
+        gradient: Option<HeadGradient>,
+    ) -> Result<()> {
         let (tokens, vocabulary, width) = (input.rows, table.rows, table.columns);
         let features = width.next_multiple_of(16);
         let (token_tiles, table_tiles) = (tokens.div_ceil(ROWS), vocabulary.div_ceil(ROWS));
@@ -62,7 +74,8 @@ impl CudaOps {
             let run = long.div_ceil((room / own).max(1)).max(knob("RUN", 2));
             (long.div_ceil(run), run)
         };
-        let ((slices, slice_tiles), (splits, split_tiles)) = (cut(table_tiles, token_tiles), cut(token_tiles, table_tiles));
+        let ((slices, slice_tiles), (splits, split_tiles)) =
+            (cut(table_tiles, token_tiles), cut(token_tiles, table_tiles));
 
         let (targets, losses) = batch.scoring(0);
         let mut args = NarrowArgs {
@@ -81,7 +94,8 @@ impl CudaOps {
             ..NarrowArgs::default()
         };
         if let Some(HeadGradient { d_table, d_input, scale }) = gradient {
-            args.slice_mixtures = self.queue.scratch::<f32>("the slices' mixtures", [0; 2], slices * tokens * features)?;
+            args.slice_mixtures =
+                self.queue.scratch::<f32>("the slices' mixtures", [0; 2], slices * tokens * features)?;
             args.notes = self.queue.scratch::<[f32; 2]>("the head's notes", [0; 2], token_tiles * ROWS)?;
             [args.d_table] = self.partials([(d_table, vocabulary * width, parts_of(splits))])?;
             (args.d_input, args.scale) = (d_input.address, scale);
@@ -97,19 +111,27 @@ impl CudaOps {
         Ok(())
     }
 
-    fn score_wide(&mut self, table: View, input: View, batch: &Batch, gradient: Option<HeadGradient>) -> Result<()> {
+    fn score_wide(
+        &mut self,
+        table: View,
+        input: View,
+        batch: &Batch,
+        gradient: Option<HeadGradient>,
+    ) -> Result<()> {
         let (tokens, vocabulary) = (input.rows, table.rows);
         // Rows start on whole cache lines.
         let stride = vocabulary.next_multiple_of(64);
         // Forced tiles get short chunks, so that small tests still have several.
-        let most = if self.forced.is_some() { 64 } else { (CHUNK_BYTES / (2 * stride)).clamp(1, CHUNK_TOKENS) };
+        let most =
+            if self.forced.is_some() { 64 } else { (CHUNK_BYTES / (2 * stride)).clamp(1, CHUNK_TOKENS) };
         let chunk = tokens.div_ceil(tokens.div_ceil(most)).next_multiple_of(256).min(most).min(tokens);
         let address = self.queue.scratch::<Bf16>("logits", [0; 2], chunk * stride)?;
         let cached = vocabulary.div_ceil(8).min(6 << 10);
 
         for first in (0..tokens).step_by(chunk) {
             let rows = chunk.min(tokens - first);
-            let (input, logits) = (input.slice(first, rows), View { address, rows, columns: vocabulary, stride });
+            let (input, logits) =
+                (input.slice(first, rows), View { address, rows, columns: vocabulary, stride });
             self.multiply(Forward { input, weight: table, out: logits, bias: 0, slope: 0, f16_out: true })?;
 
             let (targets, losses) = batch.scoring(first);
@@ -125,11 +147,24 @@ impl CudaOps {
                 unused: 0,
             };
             let threads = if cached > 2048 { 512 } else { 128 };
-            self.queue.push(Launch::new("cross_entropy", threads, args).grid(rows, 1).shared(16 * cached).with_block_sum());
+            self.queue.push(
+                Launch::new("cross_entropy", threads, args)
+                    .grid(rows, 1)
+                    .shared(16 * cached)
+                    .with_block_sum(),
+            );
 
             if let Some(HeadGradient { d_table, d_input, .. }) = gradient {
                 let d_input = d_input.slice(first, rows);
-                self.multiply_backward(Backward { input, weight: table, d_out: logits, d_input, slope: 0, d_weight: d_table, d_bias: 0 })?;
+                self.multiply_backward(Backward {
+                    input,
+                    weight: table,
+                    d_out: logits,
+                    d_input,
+                    slope: 0,
+                    d_weight: d_table,
+                    d_bias: 0,
+                })?;
             }
         }
         Ok(())

@@ -16,7 +16,9 @@ use crate::{
 };
 
 #[allow(non_snake_case)]
-fn CLUSTER() -> usize { crate::knob("CLUSTER", 2) }
+fn CLUSTER() -> usize {
+    crate::knob("CLUSTER", 2)
+}
 const BLOCK_ROWS: usize = 128;
 const OUTBOX_ROWS: usize = 16;
 
@@ -62,16 +64,22 @@ impl Problem {
     fn tiles(&self, rows: usize, width: usize) -> Vec<(i32, i32)> {
         let tops: Vec<_> = (0..rows as i32).step_by(CLUSTER() * BLOCK_ROWS).collect();
         let lefts = (0..self.columns as i32).step_by(width);
-        let band = |tops: &[i32]| lefts.clone().flat_map(|left| tops.iter().map(move |&top| (top, left))).collect::<Vec<_>>();
+        let band = |tops: &[i32]| {
+            lefts.clone().flat_map(|left| tops.iter().map(move |&top| (top, left))).collect::<Vec<_>>()
+        };
         tops.chunks(if lefts.len() > 16 { 16 } else { 1 }).flat_map(band).collect()
     }
 
     /// Gives each task, longest first, to the cluster with the least to do.
     fn lists(&self, width: usize, split_length: usize, clusters: usize) -> Lists {
         // The tensor cores take four cycles a column and a stage. Narrow tiles wait longer for memory.
-        let cost = |length: usize, epilogue: usize| length.div_ceil(DEPTH) * (3 * width + width / 2 + 128) + epilogue * width;
+        let cost = |length: usize, epilogue: usize| {
+            length.div_ceil(DEPTH) * (3 * width + width / 2 + 128) + epilogue * width
+        };
         let first = self.tiles(self.rows, width).into_iter();
-        let mut work: Vec<_> = first.map(|(top, left)| (cost(self.length, 5), Task { product: 0, top, left, split: 0 })).collect();
+        let mut work: Vec<_> = first
+            .map(|(top, left)| (cost(self.length, 5), Task { product: 0, top, left, split: 0 }))
+            .collect();
         let splits = if self.backward { self.rows.div_ceil(split_length) } else { 0 };
         for split in 0..splits {
             let cost = cost(split_length.min(self.rows - split * split_length), 16);
@@ -95,9 +103,12 @@ impl Problem {
     }
 
     fn best_lists(&self, choices: &[Tiles], clusters: usize) -> Lists {
-        let splits: &[usize] = if self.backward { &[1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32] } else { &[1] };
+        let splits: &[usize] =
+            if self.backward { &[1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32] } else { &[1] };
         let lengths = splits.iter().map(|&splits| self.rows.div_ceil(splits).next_multiple_of(DEPTH));
-        let all = choices.iter().flat_map(|tiles| lengths.clone().map(|length| self.lists(tiles.width(), length, clusters)));
+        let all = choices
+            .iter()
+            .flat_map(|tiles| lengths.clone().map(|length| self.lists(tiles.width(), length, clusters)));
         all.min_by_key(|lists| lists.cycles).expect("there is always a choice")
     }
 }
@@ -110,14 +121,22 @@ impl CudaOps {
         // Forced tiles get few clusters, so that small tests still give each several tasks.
         let Lists { width, split_length, tasks, .. } = match self.forced {
             Some(tiles) => problem.best_lists(&[tiles], 3),
-            None if crate::knob("WIDTH", 3) < 3 => problem.best_lists(&[Tiles::HOPPER[crate::knob("WIDTH", 3)]], self.queue.target.multiprocessors / CLUSTER()),
+            None if crate::knob("WIDTH", 3) < 3 => problem.best_lists(
+                &[Tiles::HOPPER[crate::knob("WIDTH", 3)]],
+                self.queue.target.multiprocessors / CLUSTER(),
+            ),
             None => problem.best_lists(&Tiles::HOPPER, self.queue.target.multiprocessors / CLUSTER()),
         };
         let end = Task { product: -1, ..Task::default() };
         let turns = 1 + tasks.iter().map(Vec::len).max().unwrap_or(0);
-        let table: Vec<_> = (0..turns).flat_map(|turn| tasks.iter().map(move |list| *list.get(turn).unwrap_or(&end))).collect();
-        let schedule = Schedule { width, split_length, clusters: tasks.len(), tasks: self.queue.constant(&table)? };
-        if crate::knob("SHOW", 0) == 1 { eprintln!("{problem:?} {schedule:?}"); }
+        let table: Vec<_> = (0..turns)
+            .flat_map(|turn| tasks.iter().map(move |list| *list.get(turn).unwrap_or(&end)))
+            .collect();
+        let schedule =
+            Schedule { width, split_length, clusters: tasks.len(), tasks: self.queue.constant(&table)? };
+        if crate::knob("SHOW", 0) == 1 {
+            eprintln!("{problem:?} {schedule:?}");
+        }
         self.schedules.insert(problem, schedule);
         Ok(schedule)
     }
@@ -130,19 +149,25 @@ impl CudaOps {
         let stage = 2 * (BLOCK_ROWS + schedule.width) * DEPTH;
         let outboxes_and_barriers = 16 * OUTBOX_ROWS * 128 + 1024;
         let stages = (self.queue.target.shared_memory() - outboxes_and_barriers) / stage;
-        let launch = Launch::new("matmul_hopper", 384, Args { maps, products, tasks: schedule.tasks, unused: [0; 9] })
-            .define("TILE", schedule.width)
-            .define("STAGES", stages)
-            .define("CLUSTER", CLUSTER())
-            .define("BACKWARD", backward)
-            .grid(schedule.clusters * CLUSTER(), 1)
-            .shared(stages * stage + outboxes_and_barriers);
+        let launch =
+            Launch::new("matmul_hopper", 384, Args { maps, products, tasks: schedule.tasks, unused: [0; 9] })
+                .define("TILE", schedule.width)
+                .define("STAGES", stages)
+                .define("CLUSTER", CLUSTER())
+                .define("BACKWARD", backward)
+                .grid(schedule.clusters * CLUSTER(), 1)
+                .shared(stages * stage + outboxes_and_barriers);
         self.queue.push(Launch { cluster: CLUSTER(), ..launch });
     }
 
     pub(super) fn multiply_on_hopper(&mut self, job: Forward) -> Result<()> {
         let Forward { input, weight, out, slope, .. } = job;
-        let schedule = self.schedule(Problem { rows: out.rows, columns: out.columns, length: input.columns, backward: false })?;
+        let schedule = self.schedule(Problem {
+            rows: out.rows,
+            columns: out.columns,
+            length: input.columns,
+            backward: false,
+        })?;
         let maps = Maps {
             a: self.map(input, BLOCK_ROWS)?,
             b: self.map(weight, schedule.width / CLUSTER())?,
@@ -155,14 +180,20 @@ impl CudaOps {
 
     pub(super) fn multiply_backward_on_hopper(&mut self, job: Backward) -> Result<()> {
         let Backward { input, weight, d_out, d_input, .. } = job;
-        let schedule = self.schedule(Problem { rows: input.rows, columns: input.columns, length: weight.rows, backward: true })?;
+        let schedule = self.schedule(Problem {
+            rows: input.rows,
+            columns: input.columns,
+            length: weight.rows,
+            backward: true,
+        })?;
         let of_input = Maps {
             a: self.map(d_out, BLOCK_ROWS)?,
             b: self.map(weight, DEPTH / CLUSTER())?,
             out: self.map(d_input, OUTBOX_ROWS)?,
             ..Maps::default()
         };
-        let of_weight = Maps { a: self.map(d_out, DEPTH)?, b: self.map(input, DEPTH / CLUSTER())?, ..Maps::default() };
+        let of_weight =
+            Maps { a: self.map(d_out, DEPTH)?, b: self.map(input, DEPTH / CLUSTER())?, ..Maps::default() };
         let bias_parts = input.rows.div_ceil(schedule.split_length) * input.columns.div_ceil(schedule.width);
         let products = [job.input_product(), self.weight_product(&job, schedule.split_length, bias_parts)?];
         self.launch_lists(schedule, true, [of_input, of_weight], products);
@@ -180,14 +211,17 @@ mod tests {
     fn every_tile_of_both_gradients_is_listed_once() {
         let problem = Problem { rows: 1000, columns: 400, length: 600, backward: true };
         let tasks = problem.lists(192, 384, 7).tasks.concat();
-        let distinct: BTreeSet<_> = tasks.iter().map(|task| (task.product, task.top, task.left, task.split)).collect();
+        let distinct: BTreeSet<_> =
+            tasks.iter().map(|task| (task.product, task.top, task.left, task.split)).collect();
         // 4 x 3 tiles of the input's gradient, and 3 x 3 of the weight's in each of 3 splits.
         assert_eq!((tasks.len(), distinct.len()), (39, 39));
     }
 
     #[test]
     fn the_width_that_fills_the_last_wave_wins() {
-        let width = |rows| Problem { rows, columns: 768, length: 3072, backward: false }.best_lists(&Tiles::HOPPER, 66).width;
+        let width = |rows| {
+            Problem { rows, columns: 768, length: 3072, backward: false }.best_lists(&Tiles::HOPPER, 66).width
+        };
         assert_eq!([width(16384), width(8192)], [256, 192]);
     }
 }

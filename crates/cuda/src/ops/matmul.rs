@@ -57,7 +57,11 @@ impl Tiles {
     fn launch(self, name: &'static str, args: impl bytemuck::Pod, blocks: usize, length: usize) -> Launch {
         let (threads, stages) = if self == Self::Large { (256, 3) } else { (128, 4usize) };
         let shared = stages.min(length.div_ceil(DEPTH)) * 4 * self.width() * DEPTH;
-        Launch::new(name, threads, args).define("TILE", self.width()).define("STAGES", stages).grid(blocks, 1).shared(shared)
+        Launch::new(name, threads, args)
+            .define("TILE", self.width())
+            .define("STAGES", stages)
+            .grid(blocks, 1)
+            .shared(shared)
     }
 }
 
@@ -142,7 +146,8 @@ impl CudaOps {
             return None;
         }
         let fills = |tiles: Tiles, percent: usize| {
-            columns > tiles.width() / 2 && 100 * tiles.count(rows, columns) >= percent * target.multiprocessors
+            columns > tiles.width() / 2
+                && 100 * tiles.count(rows, columns) >= percent * target.multiprocessors
         };
         let mut choices = [(Tiles::Large, 200), (Tiles::Medium, knob("MEDIUM", 70))].into_iter();
         Some(choices.find(|&(tiles, percent)| fills(tiles, percent)).map_or(Tiles::Small, |(tiles, _)| tiles))
@@ -166,7 +171,12 @@ impl CudaOps {
         // A split need be no shorter than the input gradient's sum beside it, nor than fills the GPU twice.
         let weight_tiles = tiles.count(outputs, inputs);
         let most_splits = (2 * self.queue.target.multiprocessors).div_ceil(weight_tiles);
-        let length = tokens.div_ceil(most_splits).max(outputs).max(knob("SPLIT", 256)).min(tokens).next_multiple_of(DEPTH);
+        let length = tokens
+            .div_ceil(most_splits)
+            .max(outputs)
+            .max(knob("SPLIT", 256))
+            .min(tokens)
+            .next_multiple_of(DEPTH);
         let splits = tokens.div_ceil(length);
         let args = BackwardArgs {
             weights: self.weight_product(&job, length, parts_of(splits))?,
@@ -180,11 +190,18 @@ impl CudaOps {
     }
 
     /// The weight's gradient, in splits of `split_length` tokens.
-    pub(super) fn weight_product(&mut self, job: &Backward, split_length: usize, bias_parts: usize) -> Result<Product> {
+    pub(super) fn weight_product(
+        &mut self,
+        job: &Backward,
+        split_length: usize,
+        bias_parts: usize,
+    ) -> Result<Product> {
         let (tokens, outputs, inputs) = (job.input.rows, job.weight.rows, job.weight.columns);
         let splits = tokens.div_ceil(split_length);
-        let [out, column_sums] =
-            self.partials([(job.d_weight, outputs * inputs, parts_of(splits)), (job.d_bias, outputs, bias_parts)])?;
+        let [out, column_sums] = self.partials([
+            (job.d_weight, outputs * inputs, parts_of(splits)),
+            (job.d_bias, outputs, bias_parts),
+        ])?;
         let product = Product::new(job.d_out, job.input, job.weight, tokens);
         Ok(Product { out, column_sums, split_length: split_length as i32, splits: splits as i32, ..product })
     }

@@ -12,5 +12,8 @@ pub(super) const MOST_FEATURES: usize = 128;
 /// for `blocks` blocks on a multiprocessor.
 pub(super) fn configure(launch: Launch, features: usize, tiles: usize, blocks: usize) -> Launch {
     let columns = features.next_power_of_two().max(16);
-    launch.define("FEATURES", features).define("BLOCKS", blocks).shared(tiles * ROWS * columns * 2 + 2 * ROWS * 8)
+    launch
+        .define("FEATURES", features)
+        .define("BLOCKS", blocks)
+        .shared(tiles * ROWS * columns * 2 + 2 * ROWS * 8)
 }

@@ -14,15 +14,15 @@ use std::collections::HashMap;
 
 use half::bf16;
 use scalelab_ops::{
-    Attention, AttentionSaved, BatchShape, Embedding, Error, Gradient, HostBatch, Linear, Matrix, NO_TARGET, Norm,
-    NormGradients, Ops, ParamLayout, Precision, Result, Weights, dropout::Dropout,
+    Attention, AttentionSaved, BatchShape, Embedding, Error, Gradient, HostBatch, Linear, Matrix, NO_TARGET,
+    Norm, NormGradients, Ops, ParamLayout, Precision, Result, Weights, dropout::Dropout,
 };
 
 use buffers::{Acts, Packed, Stream};
 pub(crate) use buffers::{Batch, Flat};
 pub use matmul::Tiles;
 
-use crate::{Graph, Target, driver::Address, kernel::Launch, queue::Queue};
+use crate::{Graph, driver::Address, kernel::Launch, queue::Queue};
 
 /// One stream of work on a GPU. Operations are queued, and run at the next read, write or [`wait`](Self::wait).
 /// Its buffers are for its own use only.
@@ -36,13 +36,8 @@ pub struct CudaOps {
 }
 
 impl CudaOps {
-    pub(crate) fn new(queue: Queue) -> Self {
-        Self { queue, forced: None, pending: Vec::new(), schedules: HashMap::new(), turns: HashMap::new() }
-    }
-
-    /// Operations that count memory and collect launches, with no GPU.
-    pub(crate) fn planning(target: Target) -> Self {
-        Self::new(Queue::new(target, None))
+    pub(crate) fn new(queue: Queue, forced: Option<Tiles>) -> Self {
+        Self { queue, forced, pending: Vec::new(), schedules: HashMap::new(), turns: HashMap::new() }
     }
 
     /// Makes every product use these tiles, one of [`Gpu::tiles`](crate::Gpu::tiles), so that small
@@ -141,11 +136,23 @@ impl Ops for CudaOps {
         Ok(())
     }
 
-    fn embed(&mut self, weights: &Weights<Self>, tables: Embedding, batch: &Batch, out: &mut Acts) -> Result<()> {
+    fn embed(
+        &mut self,
+        weights: &Weights<Self>,
+        tables: Embedding,
+        batch: &Batch,
+        out: &mut Acts,
+    ) -> Result<()> {
         self.look_up(&weights.flat, tables, batch, out)
     }
 
-    fn embed_backward(&mut self, grads: &mut Flat, tables: Embedding, batch: &Batch, d_out: &Acts) -> Result<()> {
+    fn embed_backward(
+        &mut self,
+        grads: &mut Flat,
+        tables: Embedding,
+        batch: &Batch,
+        d_out: &Acts,
+    ) -> Result<()> {
         self.look_up_backward(grads, tables, batch, d_out)
     }
 
@@ -201,7 +208,8 @@ impl Ops for CudaOps {
         d_out: &Acts,
         d_input: &mut Acts,
     ) -> Result<()> {
-        let (operation, tokens, Matrix { rows, cols, .. }) = ("linear_backward", input.shape.tokens(), layer.weight);
+        let (operation, tokens, Matrix { rows, cols, .. }) =
+            ("linear_backward", input.shape.tokens(), layer.weight);
         self.multiply_backward(matmul::Backward {
             input: input.view(operation, tokens, cols)?,
             weight: weights.packed.view(layer.weight)?,
@@ -237,7 +245,11 @@ impl Ops for CudaOps {
     ) -> Result<()> {
         let view = |acts: &Acts| acts.view("head_loss", batch.shape.tokens(), table.cols);
         let gradient = backward.map(|(Gradient { flat, scale }, d_input)| {
-            Ok::<_, Error>(head::HeadGradient { d_table: flat.at(table)?, d_input: view(d_input)?, scale: scale as f32 })
+            Ok::<_, Error>(head::HeadGradient {
+                d_table: flat.at(table)?,
+                d_input: view(d_input)?,
+                scale: scale as f32,
+            })
         });
         self.score(weights.packed.view(table)?, view(input)?, batch, gradient.transpose()?)
     }

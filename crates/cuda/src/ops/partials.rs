@@ -44,7 +44,10 @@ impl Partials {
 impl CudaOps {
     /// Where the next launch is to write each gradient, given as (address, length, number of parts).
     /// With no parts, that is the gradient itself.
-    pub(super) fn partials<const N: usize>(&mut self, wanted: [(Address, usize, usize); N]) -> Result<[Address; N]> {
+    pub(super) fn partials<const N: usize>(
+        &mut self,
+        wanted: [(Address, usize, usize); N],
+    ) -> Result<[Address; N]> {
         // A tensor that is used twice in a pass would overwrite its first parts.
         if self.pending.iter().any(|pending| wanted.iter().any(|&(to, ..)| to == pending.to)) {
             self.sum_partials()?;
@@ -64,7 +67,8 @@ impl CudaOps {
         let spans: Vec<_> = self.pending.drain(..).flat_map(Partials::spans).collect();
         if !spans.is_empty() {
             let table = self.queue.constant(&spans)?;
-            self.queue.push(Launch::new("sum_partials", THREADS, table).grid(spans.len(), 1).shared(16 * THREADS));
+            self.queue
+                .push(Launch::new("sum_partials", THREADS, table).grid(spans.len(), 1).shared(16 * THREADS));
         }
         Ok(())
     }
