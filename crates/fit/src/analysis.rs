@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backtest::{Backtest, backtest};
 use crate::best_size::{Frontier, IsoFlop, Scaling, frontier, isoflop};
+use crate::bootstrap::{Purpose, resample};
 use crate::fitting::{Curve, Named, Sample, target};
 use crate::run::canonical;
 use crate::stats::{Estimate, Interval, mean, standard_deviation};
@@ -14,9 +15,6 @@ use crate::{FitError, Goal, Law, Model, Options, Reason, Request, Run, Verdict};
 
 /// The version of the JSON that an [`Analysis`] is saved as.
 pub const FORMAT_VERSION: u32 = 1;
-
-/// Allocation exponents that differ by more than this, beyond their intervals, get a warning.
-const DISAGREEMENT: f64 = 0.05;
 
 /// All that a table says. It is saved as `fit.json`, with the fields of [`Model`] at the top level.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -136,8 +134,13 @@ impl Analysis {
 /// Fits every law that applies, back-tests each, resamples the chosen one, and estimates the best size three ways.
 pub fn analyze(runs: &[Run], options: &Options) -> Result<Analysis, FitError> {
     let rows = canonical(runs)?;
-    let (mut model, resamples) = Model::fit_rows(&rows, options, usize::MAX)?;
-    let (curve, sample) = (model.curve(), Sample::new(model.law, &rows)?);
+    let sample = Sample::chosen(&rows, options)?;
+    let solution = sample.solve()?;
+    let (mut model, resamples) = rayon::join(
+        || Model::new(&rows, &sample, &solution, options),
+        || resample(&sample, &solution, Purpose::Constants, options.resamples, options.seed),
+    );
+    let curve = solution.curve;
 
     let others = Law::ALL.par_iter().filter(|&&law| law != model.law).filter_map(|&law| {
         let sample = Sample::new(law, &rows).ok()?;
@@ -223,8 +226,11 @@ fn parametric(curve: &Curve, resamples: &[Curve]) -> Option<Scaling> {
 
 fn disagreement(parametric: Option<Scaling>, isoflop: Option<Scaling>) -> Option<String> {
     let (law, slices) = (parametric?.exponent, isoflop?.exponent);
-    ((law.low - slices.high).max(slices.low - law.high) > DISAGREEMENT).then(|| {
+    ((law.value - slices.value).abs() > 0.05 && (law.low > slices.high || slices.low > law.high)).then(|| {
         let (law, slices) = (law.value, slices.value);
-        format!("The law gives N ∝ C^{law:.2} but the IsoFLOP minima give C^{slices:.2}; badly tuned small runs can cause this.")
+        format!(
+            "The law gives N ∝ C^{law:.2} and the IsoFLOP minima C^{slices:.2}. The exponent may change with scale, \
+             so far beyond the table the best size could follow either."
+        )
     })
 }

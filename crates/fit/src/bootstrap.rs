@@ -16,9 +16,19 @@ use crate::solver::Precision;
 use crate::stats::{Z90, effective_count, student_95};
 use crate::weighted::Method;
 
-/// The priors are tighter than real tables' constants are spread, to make up for a law's misfit. Each resample
-/// moves their centres by this many of their own spreads, so that the intervals do not inherit that tightness.
-const PRIOR_DOUBT: f64 = 2.0;
+/// The priors are tighter than real tables' constants are spread, to make up for a law's misfit, so their centres
+/// are drawn this much more widely.
+const PRIOR_DOUBT: f64 = 1.4;
+
+/// What a resample is for, which decides what becomes of the default method's priors.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Each prior's centre is drawn afresh, so that the resamples spread as the posterior does.
+    Forecasts,
+    /// The priors are all but removed. They help forecasts, but an interval that leans on them misses a constant
+    /// that really is unusual.
+    Constants,
+}
 
 /// The generator for one of many independent tasks, so that threads cannot change a result.
 pub(crate) fn stream(seed: u64, task: usize) -> ChaCha8Rng {
@@ -40,27 +50,37 @@ fn units(rows: &[&Run]) -> Vec<usize> {
     if numbers.len() >= FEWEST_GROUPS { grouped } else { (0..rows.len()).collect() }
 }
 
-/// The first `count` resampled fits for `seed`; `None` for any whose constants overflow.
-pub(crate) fn resample(sample: &Sample, solution: &Solution, count: usize, seed: u64) -> Vec<Option<Curve>> {
+/// `count` resampled fits, less any whose constants overflow.
+pub(crate) fn resample(
+    sample: &Sample,
+    solution: &Solution,
+    purpose: Purpose,
+    count: usize,
+    seed: u64,
+) -> Vec<Curve> {
     let units = units(&sample.rows);
     let mut unit_weights = vec![0.0; units.iter().max().map_or(0, |last| last + 1)];
     units.iter().zip(solution.problem.weights()).for_each(|(&unit, weight)| unit_weights[unit] += weight);
 
     // A bootstrap of few units is too narrow, as a normal interval is beside Student's. Wider weights make up for it.
-    let effective = effective_count(&unit_weights);
-    let freedom = (effective - solution.curve.values().len() as f64 / 2.0).max(2.0);
-    let variance = ((effective + 1.0) / freedom * (student_95(freedom) / Z90).powi(2)).clamp(1.0, 3.0);
+    let freedom = (effective_count(&unit_weights) - 1.0).max(2.0);
+    let variance = ((1.0 + 1.0 / freedom) * (student_95(freedom) / Z90).powi(2)).clamp(1.0, 3.0);
     let gamma = Gamma::new(1.0 / variance, variance).expect("the variance lies between 1 and 3");
 
+    let (mut base, mut start) = (solution.problem.clone(), solution.best().theta);
+    if purpose == Purpose::Constants && !base.priors.is_empty() {
+        base.priors.iter_mut().for_each(|prior| prior.stiffness *= 0.003);
+        start = base.refine(start, Precision::Full).theta;
+    }
     let refit = |index| {
         let mut rng = stream(seed, index);
         let factors: Vec<f64> = unit_weights.iter().map(|_| rng.sample(gamma).max(1e-9)).collect();
-        let mut problem = solution.problem.clone();
+        let mut problem = base.clone();
         problem.reweight(units.iter().map(|&unit| factors[unit]));
         for (prior, spread) in problem.priors.iter_mut().zip(Method::DEFAULT.spreads()) {
             prior.centre += PRIOR_DOUBT * spread * rng.sample::<f64, _>(StandardNormal);
         }
-        sample.curve(&problem.refine(solution.best().theta, Precision::Rough).theta)
+        sample.curve(&problem.refine(start, Precision::Rough).theta)
     };
-    (0..count).into_par_iter().map(refit).collect()
+    (0..count).into_par_iter().filter_map(refit).collect()
 }

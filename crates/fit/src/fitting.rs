@@ -6,7 +6,7 @@ use crate::laws::Surface;
 use crate::run::canonical;
 use crate::solver::{Data, Inputs, Minimum, Problem, Theta};
 use crate::weighted::Method;
-use crate::{FitError, Law, Run};
+use crate::{FitError, Law, Options, Run};
 
 /// Up to this many epochs, repeated tokens are nearly as good as fresh ones.
 pub(crate) const NEARLY_FRESH_EPOCHS: f64 = 4.0;
@@ -40,7 +40,7 @@ pub fn fit(runs: &[Run], law: Law) -> Result<Fit, FitError> {
 }
 
 /// The law that forecasts this table best.
-pub(crate) fn default_law(rows: &[&Run]) -> Law {
+fn default_law(rows: &[&Run]) -> Law {
     let repeated = rows.iter().filter(|run| run.epochs() > NEARLY_FRESH_EPOCHS).count();
     if 4 * repeated > rows.len() { Law::Repeated } else { Law::WeightedCoupled }
 }
@@ -102,6 +102,12 @@ pub(crate) fn target(law: Law, run: &Run) -> f64 {
 }
 
 impl<'a> Sample<'a> {
+    /// For the law that `options` names, or the default.
+    pub fn chosen(rows: &[&'a Run], options: &Options) -> Result<Self, FitError> {
+        options.check()?;
+        Self::new(options.law.unwrap_or_else(|| default_law(rows)), rows)
+    }
+
     /// `rows` are in canonical order.
     pub fn new(law: Law, rows: &[&'a Run]) -> Result<Self, FitError> {
         let (form, cannot) = (law.form(), |reason| FitError::CannotFit { law, reason });

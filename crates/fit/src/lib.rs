@@ -37,6 +37,8 @@ mod run;
 mod solver;
 mod stats;
 pub mod table;
+#[cfg(test)]
+mod tests;
 mod uncertainty;
 mod verdict;
 mod weighted;

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::backtest::{Backtest, backtest};
-use crate::bootstrap::resample;
+use crate::bootstrap::{Purpose, resample};
 use crate::design::Support;
-use crate::fitting::{Curve, NEARLY_FRESH_EPOCHS, Named, Sample, Solution, default_law};
+use crate::fitting::{Curve, NEARLY_FRESH_EPOCHS, Named, Sample, Solution};
 use crate::laws::Surface;
 use crate::run::canonical;
 use crate::stats::{Interval, Z90};
@@ -14,7 +14,7 @@ use crate::verdict::{judge, worst};
 use crate::{FitError, Law, Options, Point, Reason, Run, Verdict};
 
 /// Forecasts need only a spread, not the far tails, so they use this many resamples.
-pub(crate) const FORECAST_RESAMPLES: usize = 200;
+const FORECAST_RESAMPLES: usize = 200;
 
 /// A fitted or published law with all that forecasts and recommendations need.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -64,49 +64,41 @@ impl Model {
     /// Fits one law with its intervals: all that `predict` and `recommend` need, and quicker than
     /// [`analyze`](crate::analyze).
     pub fn fit(runs: &[Run], options: &Options) -> Result<Self, FitError> {
-        Ok(Self::fit_rows(&canonical(runs)?, options, FORECAST_RESAMPLES)?.0)
+        let rows = canonical(runs)?;
+        let sample = Sample::chosen(&rows, options)?;
+        Ok(Self::new(&rows, &sample, &sample.solve()?, options))
     }
 
-    /// The model, and at most `most_resamples` resampled fits.
-    pub(crate) fn fit_rows(
-        rows: &[&Run],
-        options: &Options,
-        most_resamples: usize,
-    ) -> Result<(Self, Vec<Curve>), FitError> {
-        options.check()?;
-        let sample = Sample::new(options.law.unwrap_or_else(|| default_law(rows)), rows)?;
-        let solution = sample.solve()?;
-        let count = options.resamples.min(most_resamples);
-        let (tested, resamples) =
-            rayon::join(|| backtest(&sample), || resample(&sample, &solution, count, options.seed));
+    /// `rows` is the whole table, of which the law may describe only some.
+    pub(crate) fn new(rows: &[&Run], sample: &Sample, solution: &Solution, options: &Options) -> Self {
+        let count = options.resamples.min(FORECAST_RESAMPLES);
+        let (tested, resamples) = rayon::join(
+            || backtest(sample),
+            || resample(sample, solution, Purpose::Forecasts, count, options.seed),
+        );
         let (backtest, surprise) = tested.unzip();
-        let findings = judge(&sample, &solution, backtest.as_ref());
+        let findings = judge(sample, solution, backtest.as_ref());
 
         // Another minimum fits as well if it costs no more than two rows' worth of misfit.
         let limit = solution.best().objective * (1.0 + 2.0 / sample.rows.len() as f64);
         let rivals = solution.minima[1..].iter().filter(|minimum| minimum.objective <= limit);
         let values = |curve: &Curve| curve.values().to_vec();
-        let model = Self {
+        Self {
             law: sample.law,
             rows: sample.rows.len(),
             objective: solution.best().objective,
             constants: solution.curve.named(),
-            warnings: warnings(rows, &sample, &solution, &findings),
+            warnings: warnings(rows, sample, solution, &findings),
             support: Support::of(&sample.rows),
             backtest,
             published: None,
             findings,
-            error_model: ErrorModel::new(&sample, &solution).calibrated(surprise),
+            error_model: ErrorModel::new(sample, solution).calibrated(surprise),
             rival_constants: rivals
                 .filter_map(|minimum| sample.curve(&minimum.theta).as_ref().map(values))
                 .collect(),
-            resampled_constants: resamples[..count.min(FORECAST_RESAMPLES)]
-                .iter()
-                .flatten()
-                .map(values)
-                .collect(),
-        };
-        Ok((model, resamples.into_iter().flatten().collect()))
+            resampled_constants: resamples.iter().map(values).collect(),
+        }
     }
 
     /// The loss of a run, with its 90% interval.

@@ -7,7 +7,7 @@ use crate::{FitError, Law};
 pub struct Options {
     /// A law to fit as its paper does. `None` takes the method that forecasts best.
     pub law: Option<Law>,
-    /// Bootstrap resamples, 20 to 100,000. Forecasts use the first 200 of them.
+    /// Bootstrap resamples, 20 to 100,000. Forecasts use at most 200.
     pub resamples: usize,
     /// Seeds the resampling. The fitted constants do not depend on it.
     pub seed: u64,

@@ -11,10 +11,10 @@ use crate::stats::weighted_mean;
 use crate::{Law, Run};
 
 /// A new run near the table errs by this many times the mean residual, which the fit has made too small.
-const NOISE_PER_RESIDUAL: f64 = 2.75;
+const NOISE_PER_RESIDUAL: f64 = 2.4;
 /// The default method's drift. A law fitted as its paper does drifts further.
-const DRIFT: f64 = 0.002;
-const PAPER_DRIFT: f64 = 0.006;
+const DRIFT: f64 = 0.0025;
+const PAPER_DRIFT: f64 = 0.004;
 /// The least error on a badly sized run, as a share of its excess loss.
 const OFF_FRONTIER: f64 = 0.18;
 /// About the slope of log loss in ln(D/N), which a table along one line says nothing of.

@@ -6,12 +6,14 @@ use crate::backtest::Backtest;
 use crate::design::flaws;
 use crate::fitting::{Sample, Solution};
 use crate::laws::{EXPONENT, Surface};
-use crate::stats::{Interval, Line, mean, weighted_mean};
+use crate::stats::{Line, mean, weighted_mean};
 use crate::{Law, Run};
 
 /// Mean relative errors, in the fit or the back-test, above which the verdict is weak, and then refused.
 const POOR_FIT: (f64, f64) = (0.02, 0.08);
 const POOR_BACKTEST: f64 = 0.04;
+/// The most that a law may leave unexplained, as a share of the loss's mean deviation. Pure noise leaves nearly all.
+const UNEXPLAINED: f64 = 0.5;
 /// Log loss must fall at least this fast in ln N and in ln D. Real tables give 0.02 to 0.2.
 const LEAST_SLOPE: f64 = 0.002;
 
@@ -125,11 +127,16 @@ pub(crate) fn judge(sample: &Sample, solution: &Solution, backtest: Option<&Back
     if !reasons.is_empty() {
         return reasons;
     }
-    let errors = sample.log_residuals(solution.best().theta).map(f64::abs);
-    let misfit = weighted_mean(errors.zip(solution.problem.weights().iter().copied()));
-    let losses = Interval::spanning(sample.rows.iter().map(|run| run.loss));
+    let weighted =
+        |values: Vec<f64>| weighted_mean(values.into_iter().zip(solution.problem.weights().iter().copied()));
+    let misfit = weighted(sample.log_residuals(solution.best().theta).map(f64::abs).collect());
+    let level = weighted(sample.data.iter().map(|row| row.1).collect());
+    let variation = weighted(sample.data.iter().map(|row| (row.1 - level).abs()).collect());
     let message = format!("The law misses the table's own runs by {:.1}% on average.", 100.0 * misfit);
-    if misfit > POOR_FIT.1.min(0.2 * (losses.high / losses.low).ln()) {
+    if misfit > UNEXPLAINED * variation {
+        let message = "The law explains little of how the loss varies; it may be mostly noise.";
+        reasons.push(Reason::refused("poor-fit", message.into()));
+    } else if misfit > POOR_FIT.1 {
         reasons.push(Reason::refused("poor-fit", message));
     } else if misfit > POOR_FIT.0 {
         reasons.push(Reason::weak("poor-fit", message));

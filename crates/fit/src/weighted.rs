@@ -28,8 +28,8 @@ impl Method {
         frontier_width: 0.02,
         k: (0.6, 0.5),
         balance: (1.0, 0.2),
-        decay: (0.22, 0.2),
-        floor: (0.6, 0.07),
+        decay: (0.25, 0.2),
+        floor: (0.6, 0.1),
     };
 
     /// Residuals below this, which is about the noise between seeds, count as in least squares.
@@ -78,7 +78,9 @@ impl Method {
             data.iter().map(|(inputs, loss)| loss.max(form.log_value(&first, inputs).0)).collect();
         let lowest = Interval::spanning(credible.iter().copied()).low;
         let frontier = cheapest_losses(&log_compute, &credible);
-        let excess = data.iter().zip(frontier).map(|((_, loss), best)| (loss - best).max(0.0));
+        // A loss below the frontier may be the first fit's fault, so it must lie much further off to lose its weight.
+        let excess =
+            data.iter().zip(frontier).map(|((_, loss), best)| (loss - best).max(0.25 * (best - loss)));
         problem.reweight(excess.map(|excess| 1.0 / (1.0 + (excess / self.frontier_width).powi(2))));
         let second = problem.refine(first, Precision::Full).theta;
 

@@ -15,8 +15,8 @@ use crate::stats::{Interval, argmin, levels, mean, standard_deviation};
 /// FLOPs within this factor are one budget, and sizes within the next are one size.
 const SAME_BUDGET: f64 = 1.05;
 const SAME_SIZE: f64 = 1.02;
-/// The table is laid out in slices if this share of its runs lies in them.
-const SLICED_SHARE: f64 = 0.6;
+/// Slices that hold less than this share of the runs are an accident, and interpolation is preferred.
+const SLICED_SHARE: f64 = 0.85;
 const FEWEST_SIZES: usize = 3;
 const MOST_INTERPOLATED_SLICES: f64 = 12.0;
 /// A typical spread of log loss between seeds.
@@ -66,8 +66,8 @@ fn geometric_mean(rows: &[&Run], of: impl Fn(&Run) -> f64) -> f64 {
     mean(rows.iter().map(|run| of(run).ln())).exp()
 }
 
-/// The table's own slices, if it is made of them.
-fn measured(rows: &[&Run]) -> Option<Vec<Profile>> {
+/// The table's own slices, and whether it was designed around them.
+fn measured(rows: &[&Run]) -> (Vec<Profile>, bool) {
     let labelled = rows.iter().any(|run| run.budget.is_some());
     let budget = |run: &Run| run.budget.unwrap_or(run.flops);
     let mut rows: Vec<&Run> = rows.iter().copied().filter(|run| run.budget.is_some() == labelled).collect();
@@ -81,7 +81,7 @@ fn measured(rows: &[&Run]) -> Option<Vec<Profile>> {
             profiles.push(Profile { flops: geometric_mean(slice, budget), product, points });
         }
     }
-    (used > 0 && (labelled || used as f64 >= SLICED_SHARE * rows.len() as f64)).then_some(profiles)
+    (profiles, used > 0 && (labelled || used as f64 >= SLICED_SHARE * rows.len() as f64))
 }
 
 /// Slices through each size's curve of loss against compute. Nothing is extrapolated.
@@ -152,8 +152,9 @@ fn locate(profile: &Profile, mut rng: impl Rng) -> (Slice, f64) {
 
 /// `rows` are in canonical order.
 pub(crate) fn isoflop(rows: &[&Run], seed: u64) -> Option<IsoFlop> {
-    let (profiles, interpolated) =
-        measured(rows).map_or_else(|| (interpolated(rows), true), |own| (own, false));
+    let (own, designed) = measured(rows);
+    let cut = if designed { Vec::new() } else { interpolated(rows) };
+    let (profiles, interpolated) = if cut.is_empty() { (own, false) } else { (cut, true) };
     let located =
         profiles.par_iter().enumerate().map(|(index, profile)| locate(profile, stream(seed, index)));
     let (slices, weights): (Vec<Slice>, Vec<f64>) = located.unzip();

@@ -36,15 +36,19 @@ impl Surface {
     /// The loss when the data set holds only `unique` tokens.
     pub fn loss_within(&self, params: f64, tokens: f64, unique: Option<f64>) -> f64 {
         let unique = unique.map_or(tokens, |unique| unique.min(tokens));
-        let suited =
-            (((self.alpha + self.beta) * self.log_scale() + self.beta * unique.ln()) / self.alpha).exp();
-        let ((data_patience, size_patience), useful) = match self.repeats {
-            Some(fitted) => (fitted, suited),
-            None if unique == tokens => return self.loss(params, tokens),
-            // The law already prices an oversized model at one epoch, so only the part due to repeats is discounted.
-            None => (PUBLISHED_REPEATS, suited.max(params * unique / tokens)),
+        let (data_patience, size_patience) = self.repeats.unwrap_or(PUBLISHED_REPEATS);
+        let useful_params = |data: f64| {
+            let suited =
+                (((self.alpha + self.beta) * self.log_scale() + self.beta * data.ln()) / self.alpha).exp();
+            discounted(params, suited, size_patience)
         };
-        self.loss(discounted(params, useful, size_patience), discounted(tokens, unique, data_patience))
+        let params = match self.repeats {
+            Some(_) => useful_params(unique),
+            None if unique == tokens => return self.loss(params, tokens),
+            // The law already prices an oversized model on fresh tokens, so only what repeats add is discounted.
+            None => params * useful_params(unique) / useful_params(tokens),
+        };
+        self.loss(params, discounted(tokens, unique, data_patience))
     }
 
     /// The `a` of N ∝ C^a.

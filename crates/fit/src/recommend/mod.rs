@@ -8,7 +8,6 @@ mod shape;
 use crate::design::{Support, flaws, slice_around};
 use crate::fitting::Curve;
 use crate::laws::Surface;
-use crate::model::FORECAST_RESAMPLES;
 use crate::published::kaplan;
 use crate::run::canonical;
 use crate::stats::{Interval, Z90};
@@ -27,10 +26,10 @@ const NEAR_OPTIMAL: f64 = 1.05;
 /// with a refusal that names the runs to add.
 pub fn recommend(runs: &[Run], options: &Options, request: &Request) -> Result<Recommendation, FitError> {
     request.aim()?;
-    let rows = canonical(runs)?;
-    match Model::fit_rows(&rows, options, FORECAST_RESAMPLES) {
-        Ok((model, _)) => model.recommend(request),
-        Err(error @ FitError::CannotFit { law, .. }) if !rows.is_empty() && law.form().needs().is_none() => {
+    match Model::fit(runs, options) {
+        Ok(model) => model.recommend(request),
+        Err(error @ FitError::CannotFit { law, .. }) if !runs.is_empty() && law.form().needs().is_none() => {
+            let rows = canonical(runs)?;
             let mut reasons = flaws(&rows);
             reasons.push(Reason::refused("cannot-fit", format!("There is no fit: {error}.")));
             Ok(refusal(reasons, Support::of(&rows).grid()))

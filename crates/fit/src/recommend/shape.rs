@@ -46,7 +46,7 @@ impl Shape {
             // Depth grows with width: 2 layers at 64, 12 at 768, 32 at 4,096, 90 at 12,288.
             let usual_layers = (0.1 * width.powf(0.71)).max(2.0);
             let by_depth = (shape.layers as f64 / usual_layers).ln().abs();
-            10.0 * (shape.params / params).ln().abs()
+            30.0 * (shape.params / params).ln().abs()
                 + by_depth
                 + (shape.d_mlp as f64 / (4.0 * width)).ln().abs()
         };
