@@ -100,7 +100,6 @@ struct TableFlags {
 
 impl SourceArgs {
     /// A study folder or a table, with no flags.
-    #[allow(dead_code)]
     pub fn at(path: &Path) -> Self {
         Self { path: path.into(), ..Self::default() }
     }
@@ -131,6 +130,10 @@ impl SourceArgs {
             filters: flags.filters.clone(),
             best_per: flags.best_per.clone(),
             decimal_mark: flags.decimal,
+            settings_vary: matches!(
+                self.method.law,
+                Some(Law::LearningRate | Law::Batch | Law::CriticalBatch | Law::KaplanNs)
+            ),
         }
     }
 

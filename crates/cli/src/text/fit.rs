@@ -15,13 +15,14 @@ use crate::source::WithTable;
 pub(crate) fn analysis(fit: &WithTable<Analysis>) -> String {
     let analysis = &fit.result;
     let table = fit.table.as_ref().map_or_else(|| saved_source(analysis), account);
-    page([
-        table + &support(&analysis.model),
-        constants(analysis),
-        backtests(analysis),
-        best_size(analysis),
-        verdict(analysis.verdict, &analysis.reasons),
-    ])
+    // A law of the learning rate or the batch says nothing of the best size.
+    let advice = analysis
+        .model
+        .law
+        .predicts_loss()
+        .then(|| [best_size(analysis), verdict(analysis.verdict, &analysis.reasons)]);
+    let laws = [table + &support(&analysis.model), constants(analysis), backtests(analysis)];
+    page(laws.into_iter().chain(advice.into_iter().flatten()))
 }
 
 /// A law and its constants alone, as for a published one.
@@ -103,11 +104,12 @@ fn backtests(analysis: &Analysis) -> String {
         let backtest = law.backtest.as_ref().map_or(["-"; 3].map(String::from), |backtest| {
             [percent(backtest.mean_error), percent(backtest.max_error), times(backtest.max_distance)]
         });
-        [name].into_iter().chain(backtest).chain([percent(law.fit_error), exponent]).collect()
+        let remark = (!law.law.predicts_loss()).then(|| "not errors in the loss".into());
+        [name].into_iter().chain(backtest).chain([percent(law.fit_error), exponent]).chain(remark).collect()
     });
     let title =
         "each law's error on the larger runs, when fitted on the smaller ones (* is the law above)".into();
-    let table = columns(&["", "mean", "worst", "reach", "in-sample", "a"], rows);
+    let table = columns(&["", "mean", "worst", "reach", "in-sample", "a in N ~ C^a"], rows);
     section("Back-test", [title].into_iter().chain(table))
 }
 

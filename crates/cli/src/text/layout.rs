@@ -29,7 +29,8 @@ pub(crate) fn columns(header: &[&str], rows: impl IntoIterator<Item = Vec<String
     let header = (!header.is_empty()).then(|| header.iter().map(ToString::to_string).collect());
     let rows: Vec<Vec<String>> = header.into_iter().chain(rows).collect();
     // A row's last cell may run on past its column.
-    let width = |at: usize| rows.iter().filter(|row| at + 1 < row.len()).map(|row| row[at].chars().count()).max();
+    let width =
+        |at: usize| rows.iter().filter(|row| at + 1 < row.len()).map(|row| row[at].chars().count()).max();
     let widths: Vec<_> = (0..).map_while(width).chain([0]).collect();
     let line = |row: &Vec<String>| {
         row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}   ")).collect()

@@ -1,14 +1,12 @@
-//! Catches tables that read without fault but mean something else: wrong units, perplexities, mixed set-ups.
+//! Catches tables that read without fault but mean something else: wrong units, or perplexities.
 //!
 //! A role given by a formula is taken as it is, so a formula is also how a user overrules a check.
 
-use std::collections::{HashMap, HashSet};
-
 use super::{
     Role,
-    error::{Problem, counted, excerpt, list, roughly, shell_word},
+    error::{Problem, counted, excerpt, roughly, shell_word},
     names,
-    rows::{group_key, is_valid},
+    rows::is_valid,
     sheet::{Quantity, Sheet},
     summary::Summary,
 };
@@ -32,7 +30,7 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 }
 
 /// The flag that multiplies a quantity's column by `factor`.
-fn scaled(role: Role, quantity: &Quantity, factor: &str) -> String {
+pub(super) fn scaled(role: Role, quantity: &Quantity, factor: &str) -> String {
     format!("{} {}", role.flag(), shell_word(&format!("{}*{factor}", quantity.label)))
 }
 
@@ -98,7 +96,7 @@ pub(super) fn check_runs(sheet: &Sheet, rows: &[usize], summary: &mut Summary) -
         }
     }
     summary.warnings.extend(doubtful_loss(sheet, rows));
-    summary.warnings.extend(many_settings(sheet, rows));
+
     for (role, quantity) in sheet.quantities.range(Role::UniqueTokens..) {
         let lacking: Vec<_> = rows.iter().filter(|&&row| !is_valid(quantity.values[row])).collect();
         if let Some(&&first) = lacking.first() {
@@ -172,47 +170,4 @@ fn doubtful_loss(sheet: &Sheet, rows: &[usize]) -> Option<String> {
     } else {
         None
     }
-}
-
-/// Tells of a table with several rows for the same N and D, and of the columns in which those rows differ.
-fn many_settings(sheet: &Sheet, rows: &[usize]) -> Option<String> {
-    let mut first_of_cell = HashMap::new();
-    let cell = |row| {
-        [Role::Params, Role::Tokens, Role::UniqueTokens].map(|role| sheet.value(role, row).map(group_key))
-    };
-    let pairs = rows.iter().map(|&row| (*first_of_cell.entry(cell(row)).or_insert(row), row));
-    let repeats: Vec<_> = pairs.filter(|(first, row)| first != row).collect();
-    if repeats.len() * 5 < rows.len() {
-        return None;
-    }
-    // A setting differs between such rows, and takes few values. Names and measurements take many.
-    let settings: Vec<_> = (sheet.grid.columns.iter())
-        .filter(|column| names::rank(&column.heading, Role::Loss).is_none())
-        .filter(|column| repeats.iter().any(|&(first, row)| column.cell(first) != column.cell(row)))
-        .filter(|column| {
-            rows.iter().map(|&row| column.cell(row)).collect::<HashSet<_>>().len() * 2 <= rows.len()
-        })
-        .collect();
-    let is_seed =
-        |name: &str| ["seed", "replica", "repeat"].iter().any(|word| names::key(name).contains(word));
-    if !settings.is_empty() && settings.iter().all(|column| is_seed(&column.name)) {
-        return None;
-    }
-    let mut message = format!(
-        "the table has many settings for each N and D: {} rows for {} pairs",
-        rows.len(),
-        first_of_cell.len()
-    );
-    if !settings.is_empty() {
-        message += &format!(", differing in {}", list(settings.iter().map(|column| column.name.as_str())));
-    }
-    message += "; --best-per params,tokens keeps the lowest loss of each";
-    if let Some(column) = settings.iter().find(|column| column.is_text()) {
-        let value = excerpt(column.cell(rows[0]));
-        let quote =
-            if value.contains([' ', ',', ')', ']', '&', '|']) || value.is_empty() { "\"" } else { "" };
-        let filter = shell_word(&format!("{}={quote}{value}{quote}", column.name));
-        message += &format!(", and --where {filter} keeps one set-up");
-    }
-    Some(message)
 }

@@ -127,8 +127,11 @@ fn recognise(
     ranked.retain(|&(_, at)| at == best || !column(at).same_cells(column(best)));
     let rivals = |least| ranked.iter().filter(move |&&(rank, _)| rank >= least).map(|&(_, at)| column(at));
     let listed = |least| list(rivals(least).map(|column| column.name.as_str()));
-    if rivals(best_rank).count() > 1 {
-        let (candidates, fix) = (listed(best_rank), advice(role, rivals(best_rank)));
+    // A training loss does not outrank a perplexity, which is likely the held-out measure.
+    let is_training = role == Role::Loss && names::is_training_loss(&column(best).name);
+    let contested = if is_training { best_rank.min(Rank::Variant) } else { best_rank };
+    if rivals(contested).count() > 1 {
+        let (candidates, fix) = (listed(contested), advice(role, rivals(contested)));
         let problem = Problem::SeveralCandidates { role, candidates, fix };
         if is_needed || role == Role::UniqueTokens {
             return Err(problem);

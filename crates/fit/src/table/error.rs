@@ -30,7 +30,8 @@ pub enum Problem {
     #[error("not valid {format}: {cause}")]
     Malformed { format: &'static str, cause: String },
     #[error(
-        "found no header; above the runs, put a line that names the columns, such as `params,tokens,loss`"
+        "found no header; a table has a line of column names, such as `params,tokens,loss`, and then one \
+         run a line"
     )]
     NoHeader,
     #[error("it has a header but no rows")]

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! A file passes through `formats` (bytes to a grid of text), `columns` (a column or formula for each role),
-//! `rows` (validity and filters), `checks` (units and mixed set-ups) and `runs`.
+//! `rows` (validity and filters), `checks` (units), `mixtures` (mixed set-ups) and `runs`.
 
 mod checks;
 mod columns;
@@ -19,6 +19,7 @@ mod error;
 mod formats;
 mod formula;
 mod grid;
+mod mixtures;
 mod names;
 mod number;
 mod role;
@@ -61,6 +62,8 @@ pub struct ReadOptions {
     pub best_per: Vec<String>,
     /// Settles numbers such as `1,300` where the table does not.
     pub decimal_mark: Option<DecimalMark>,
+    /// The law to fit is one of settings such as the batch, so many rows for each N and D need no warning.
+    pub settings_vary: bool,
 }
 
 /// The runs in a table.

@@ -86,6 +86,18 @@ pub(super) fn is_number(text: &str) -> bool {
 
 /// Reads a cell. `unit` applies unless the cell has a suffix of its own.
 pub(super) fn read(text: &str, unit: Unit) -> Reading {
+    // Nearly every cell is a plain float, and only three decimals could be a group of thousands.
+    if let (Unit::ONE, Ok(value)) = (unit, text.parse::<f64>())
+        && value.is_finite()
+    {
+        match text.split_once('.') {
+            None => return Reading::Sure(value, None),
+            Some((_, decimals)) if decimals.len() != 3 => {
+                return Reading::Sure(value, Some(DecimalMark::Point));
+            }
+            Some(_) => {}
+        }
+    }
     let text = plain(text);
     if is_missing(&text) {
         return Reading::Missing;
@@ -126,12 +138,15 @@ pub(super) fn read(text: &str, unit: Unit) -> Reading {
     }
 }
 
-/// The text in lower case, without Markdown's emphasis, and with typographic characters as ASCII.
+/// The text in lower case, without Markdown's emphasis or a `± spread`, and with typographic signs as ASCII.
 fn plain(text: &str) -> String {
     const SUPERSCRIPTS: [char; 10] = ['⁰', '¹', '²', '³', '⁴', '⁵', '⁶', '⁷', '⁸', '⁹'];
     let mut text = text.trim();
     for wrapper in ["**", "*", "`", "$"] {
         text = text.strip_prefix(wrapper).and_then(|rest| rest.strip_suffix(wrapper)).unwrap_or(text);
+    }
+    for plus_or_minus in ["±", "+/-"] {
+        text = text.split_once(plus_or_minus).map_or(text, |(mean, _)| mean.trim_end());
     }
     if text.is_ascii() {
         return text.to_ascii_lowercase();
@@ -155,6 +170,12 @@ fn plain(text: &str) -> String {
         });
     }
     plain
+}
+
+/// Whether a line that starts with this cell is a comment, and not a spreadsheet's `#DIV/0!` or `#N/A`.
+pub(super) fn starts_comment(cell: &str) -> bool {
+    let is_error = cell == "#N/A" || cell.ends_with(['!', '?']) && !cell.contains(' ');
+    cell.starts_with('#') && !is_error
 }
 
 fn is_missing(text: &str) -> bool {
@@ -258,7 +279,7 @@ mod tests {
     fn every_spelling_gives_the_exact_value() {
         let spellings = "1300000000|1.3B|1.3b|1,3 Mrd|1300M|1.3e9|1.3E+09|1,3E+09|1,300,000,000|1.300.000.000|\
             1 300 000 000|1\u{a0}300\u{a0}000\u{a0}000,0|1_300_000_000|1'300'000'000|1.3 billion|1.3B params|\
-            1.3×10^9|1.3 x 10^9|1.3×10⁹|**1.3B**|`1.3e9`|１.３B|+1.3G|0.0013T|1.3 GFLOPs|1300000000.|1.300e9";
+            1.3×10^9|1.3 x 10^9|1.3×10⁹|**1.3B**|`1.3e9`|１.３B|+1.3G|0.0013T|1.3 GFLOPs|1.3B ± 2M|1300000000.|1.300e9";
         for text in spellings.split('|') {
             assert_eq!(parse_positive(text), Ok(1.3e9), "{text}");
         }

@@ -33,6 +33,8 @@ pub(super) fn select(
         .iter()
         .map(|text| Ok((format!("--where {}", excerpt(text)), formula::condition(sheet, text)?)))
         .collect::<Result<_, Problem>>()?;
+    let idle = filters.iter().filter(|(_, truths)| truths.iter().all(|&truth| truth == Some(true)));
+    summary.notes.extend(idle.map(|(filter, _)| format!("every row meets {filter}")));
     for (line, text) in &grid.asides {
         summary.leave_out(NOT_A_RUN, false, || format!("line {line} `{text}`"));
     }
@@ -74,7 +76,7 @@ fn is_label(cell: &str, labels: &str) -> bool {
 
 /// Tests whether a row is commented out. Where every row starts with `#`, those are colours or ranks.
 fn comment_test(grid: &Grid) -> impl Fn(usize) -> bool {
-    let is_marked = |row| grid.columns[0].cell(row).starts_with('#');
+    let is_marked = |row| number::starts_comment(grid.columns[0].cell(row));
     let marks_comments = grid.has_lines && !(0..grid.rows()).all(is_marked);
     move |row| marks_comments && is_marked(row)
 }
@@ -168,8 +170,8 @@ pub(super) fn keep_best(
         };
         for (key, &row) in keys.iter_mut().zip(rows.iter()) {
             key.push(match column.filter(|_| numbers[row].is_nan()) {
-                Some(column) => sheet.grid.columns[column].cell(row).to_lowercase(),
-                None => group_key(numbers[row]),
+                Some(column) => (0, sheet.grid.columns[column].cell(row).to_lowercase()),
+                None => (group_key(numbers[row]), String::new()),
             });
         }
     }
@@ -195,6 +197,7 @@ pub(super) fn keep_best(
 }
 
 /// A number as a key that the rounding of a derived value does not change.
-pub(super) fn group_key(value: f64) -> String {
-    format!("{value:.11e}")
+pub(super) fn group_key(value: f64) -> u64 {
+    const DROPPED_BITS: u32 = 12;
+    value.to_bits().wrapping_add(1 << (DROPPED_BITS - 1)) >> DROPPED_BITS
 }

@@ -6,8 +6,8 @@ use super::{
     ReadOptions, Role, checks, columns,
     error::Problem,
     grid::Grid,
-    names,
-    rows::{self, group_key, is_valid},
+    mixtures, names,
+    rows::{self, is_valid},
     sheet::Sheet,
     summary::{ColumnUse, Summary},
 };
@@ -26,8 +26,14 @@ pub(super) fn read_runs(grid: &Grid, options: &ReadOptions) -> Result<(Vec<Run>,
     require_rows(&rows, &summary)?;
     if !is_trusted {
         checks::check_runs(&sheet, &rows, &mut summary)?;
+        summary.warnings.extend(mixtures::warnings(&sheet, &rows, options.settings_vary));
     }
-    count_batch_in_tokens(&mut sheet, &rows);
+    if !count_batch_in_tokens(&mut sheet, &rows) && options.settings_vary {
+        let fix = checks::scaled(Role::Batch, &sheet.quantities[&Role::Batch], "2048");
+        summary.warnings.push(format!(
+            "the batch is taken as tokens; if it counts sequences, give their length, as in {fix}"
+        ));
+    }
     let groups = groups(&sheet, &rows, options.columns.contains_key(&Role::Run));
     if groups.iter().all(Option::is_none) {
         sheet.labels.remove(&Role::Run);
@@ -126,13 +132,15 @@ fn finish_summary(mut summary: Summary, sheet: &Sheet, rows: &[usize]) -> Summar
 }
 
 /// Tables count a batch in sequences as often as in tokens. The steps, or else the context, tell which.
-fn count_batch_in_tokens(sheet: &mut Sheet, rows: &[usize]) {
+/// Returns false if there is a batch and nothing tells.
+fn count_batch_in_tokens(sheet: &mut Sheet, rows: &[usize]) -> bool {
     const CONTEXTS: &str = "context contextlength seqlen sequencelength maxseqlen blocksize nctx";
     /// No batch of sequences is as large, and few batches of tokens are smaller.
     const LEAST_TOKENS: f64 = 16_384.0;
     let Some(mut batch) = sheet.quantities.remove(&Role::Batch) else {
-        return;
+        return true;
     };
+    let mut is_known = true;
     let in_tokens = names::key(&batch.label).contains("token")
         || rows.iter().all(|&row| batch.values[row] >= LEAST_TOKENS);
     if !batch.is_formula && !in_tokens {
@@ -147,11 +155,12 @@ fn count_batch_in_tokens(sheet: &mut Sheet, rows: &[usize]) {
                 .collect()
         });
         let lengths: Option<Vec<f64>> = from_steps.or(context);
-        batch.conversion =
-            Some(if lengths.is_some() { "converted to tokens" } else { "taken as tokens" }.into());
+        is_known = lengths.is_some();
+        batch.conversion = Some(if is_known { "converted to tokens" } else { "taken as tokens" }.into());
         batch.values.iter_mut().zip(lengths.unwrap_or_default()).for_each(|(batch, length)| *batch *= length);
     }
     sheet.quantities.insert(Role::Batch, batch);
+    is_known
 }
 
 /// The run that each row belongs to, where any rows share one.
@@ -161,7 +170,7 @@ fn groups(sheet: &Sheet, rows: &[usize], is_chosen: bool) -> Vec<Option<String>>
     let group = |&row: &usize| {
         let name = sheet.label(Role::Run, row)?;
         let params = sheet.quantities[&Role::Params].values[row];
-        Some(if is_chosen { name.into() } else { format!("{name} {}", group_key(params)) })
+        Some(if is_chosen { name.into() } else { format!("{name} {params:.9e}") })
     };
     let groups: Vec<_> = rows.iter().map(group).collect();
     let mut seen = HashSet::new();

@@ -92,7 +92,11 @@ impl<'a> Sheet<'a> {
     /// What a name in a formula or a filter stands for. A role's name means its value after any conversion,
     /// unless another column has that name.
     pub fn resolve(&self, name: &str) -> Option<Operand<'_>> {
-        let column = self.grid.find(name);
+        // `D` is the tokens even beside a column `d` of widths.
+        let is_letter = matches!(name, "N" | "D" | "C");
+        let column = self.grid.find(name).filter(|&column| {
+            !is_letter || self.grid.columns[column].name == name || self.quantities.is_empty()
+        });
         let quantity = Role::called(name).and_then(|role| self.quantities.get(&role));
         match (column, quantity) {
             (Some(column), Some(quantity)) if !quantity.columns.contains(&column) => {

@@ -31,7 +31,7 @@ impl Record {
     }
 
     fn is_comment(&self) -> bool {
-        self.cells.first().is_some_and(|cell| cell.starts_with('#'))
+        self.cells.first().is_some_and(|cell| number::starts_comment(cell))
     }
 
     pub fn text(&self) -> String {

@@ -28,6 +28,11 @@ fn two_losses_need_a_flag() {
     assert_eq!(read_with(&text, &column(Role::Loss, "VAL_LOSS")).runs[0].loss, 3.5);
     assert_refused_with(&text, &column(Role::Loss, "los"), &["no column `los`", "`val loss`"]);
 
+    assert_refused(
+        with_columns("val_ppl|33|18|13|12").replacen("loss", "train_loss", 1),
+        &["--loss-col val_ppl"],
+    );
+
     let repeated = with_columns("loss|3.5|2.9|2.6|2.5");
     assert_refused(&repeated, &["the header repeats `loss`", "`loss.1`"]);
     assert_eq!(read_with(&repeated, &column(Role::Loss, "loss.1")).runs[0].loss, 3.5);
@@ -81,6 +86,8 @@ fn batches_are_counted_in_tokens() {
     let batch = |cells: &str, options: &ReadOptions| {
         read_with(format!("params,loss,{cells}\n"), options).runs[0].batch.unwrap()
     };
+    let search = ReadOptions { settings_vary: true, ..ReadOptions::default() };
+    assert_warned(&read_with(with_columns("bs|8|8|8|16"), &search), "--batch-col 'bs*2048'");
     let default = &ReadOptions::default();
     assert_eq!(batch("tokens,batch_size,steps\n1e8,3,1e9,256,1907", default), 256.0 * 2048.0);
     assert_eq!(batch("tokens,bs,seq_len\n1e8,3,1e9,256,1024", default), 256.0 * 1024.0);

@@ -39,6 +39,9 @@ fn conditions_compare_columns_ratios_and_substrings() {
         ("data set=C4", "ab"),
         ("data_set != 'web text'", "ab"),
         ("`data set` == \"web text\"", "cd"),
+        ("size (M) == '100'", "abc"),
+        ("name != data_set", "abcd"),
+        ("name = Name", "abcd"),
         ("name ~ DEBUG", "b"),
         ("Name !~ run-b", "acd"),
         ("name not contains '(debug)'", "acd"),
@@ -107,4 +110,27 @@ fn a_table_with_many_settings_is_told_so() {
     assert_warned(&table, "--where 'data set=c4'");
     let seeds = read("params,tokens,loss,seed\n1e8,1e9,3.1,0\n1e8,1e9,3.2,1\n2e8,1e9,2.9,0\n2e8,1e9,2.8,1\n");
     assert!(seeds.summary.warnings.is_empty());
+}
+
+#[test]
+fn mixed_corpora_and_repeated_data_are_pointed_out() {
+    assert_warned(&read(with_columns("Dataset|c4|c4|pile|pile")), "--where Dataset=c4 keeps one");
+    let repeated = with_columns("epochs|1|1|2|4");
+    assert_warned(&read(&repeated), "--unique-tokens-col tokens/epochs");
+    let counted = read_with(&repeated, &column(Role::UniqueTokens, "tokens/epochs"));
+    assert_eq!((counted.runs[3].unique_tokens, counted.summary.warnings.len()), (Some(1.3e10), 0));
+}
+
+#[test]
+fn a_capital_letter_is_the_size_even_beside_its_lower_case() {
+    assert_eq!(read_with(with_columns("d|512|1024|2048|2048"), &filter("D > 10B")).runs.len(), 2);
+    assert_eq!(read_with(with_columns("d|512|1024|2048|2048"), &filter("d > 512")).runs.len(), 3);
+}
+
+#[test]
+fn a_filter_that_changes_nothing_is_noted() {
+    assert_eq!(
+        read_with(RUNS, &filter("name != rnu-a")).summary.notes[0],
+        "every row meets --where name != rnu-a"
+    );
 }

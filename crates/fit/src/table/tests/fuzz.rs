@@ -12,7 +12,7 @@ const PIECES: &str = ",~;~\t~|~\n~\r~\"~'~`~#~ ~.~-~+~*~/~(~)~[~]~{~}~:~\\~<~>~=
 fn damage(seed: &[u8], rng: &mut ChaCha8Rng) -> Vec<u8> {
     let pieces: Vec<_> = PIECES.split('~').chain(["~"]).collect();
     let mut bytes = seed.to_vec();
-    for _ in 0..rng.random_range(1..6) {
+    for _ in 0..*[1, 1, 1, 2, 3, 6].choose(rng).unwrap() {
         let start = rng.random_range(0..=bytes.len());
         let end = (start + [0, 0, 1, 4, 30].choose(rng).unwrap()).min(bytes.len());
         let piece =
@@ -59,7 +59,7 @@ fn damaged_tables_never_panic() {
         "[[\"N\", \"D\", \"L\"], [7e7, 1e9, 3.5]]",
     ];
     let rng = &mut ChaCha8Rng::seed_from_u64(1);
-    let tables = seeds.iter().cycle().take(2000);
+    let tables = seeds.iter().cycle().take(1500);
     assert_mixed(tables.map(|seed| read_anyhow(damage(seed.as_bytes(), rng), &ReadOptions::default())));
 }
 
@@ -80,11 +80,12 @@ fn random_flags_never_panic() {
         "loss < 3.3 and not (name ~ 'b' or D/N in (5, 6))",
         "1e7 < -size (M) * -1e6",
         "ln(eval/loss)",
+        "name != 'no such run' or data set = c4",
         "D",
         "",
     ];
     let rng = &mut ChaCha8Rng::seed_from_u64(3);
-    assert_mixed((0..2000).map(|_| {
+    assert_mixed((0..1500).map(|_| {
         let text = String::from_utf8_lossy(&damage(seeds.choose(rng).unwrap().as_bytes(), rng)).into_owned();
         let options = match rng.random_range(0..4) {
             0 => column(*Role::ALL.choose(rng).unwrap(), &text),

@@ -101,7 +101,12 @@ fn no_point_goes_missing() {
     let points = |text: &str| Input::new("t", text).points(&ReadOptions::default());
     let (found, _) = points("Plan\nN;C\n1B;6e20\n1B;6e20\n").unwrap();
     assert_eq!(found, [crate::Point::new(1e9, 1e11); 2]);
-    for (row, cause) in [("1B,", "tokens is missing"), ("7,1T", "under 500"), ("x,y", "not a number")] {
+    for (row, cause) in [
+        ("1B,", "tokens is missing"),
+        ("7,1T", "under 500"),
+        ("x,y", "not a number"),
+        ("#REF!,1T", "not a number"),
+    ] {
         let message = points(&format!("params,tokens\n1B,1T\n2B,1T\n{row}\n")).unwrap_err().to_string();
         assert!(message.contains(cause) && message.contains("line 4"), "{message}");
     }

@@ -10,22 +10,23 @@
 //! product    = atom { ("*" | "/") atom }
 //! atom       = column | number | "-" atom | ("ln" | "exp") "(" sum ")" | "(" either ")"
 //! ```
-//!
-//! A comparison with a missing number is neither true nor false, as in SQL.
 
+mod scanner;
+mod truths;
+
+use self::{
+    scanner::is_word,
+    truths::{RELATIONS, Truths, compare, equal, join},
+};
 use super::{
     error::{Problem, excerpt},
+    grid::Column,
     number::{self, Unit},
     sheet::{Operand, Sheet},
 };
 
 const MAX_LENGTH: usize = 4000;
 const MAX_DEPTH: usize = 32;
-/// Numbers this close are equal, so that `D/N = 20` survives rounding.
-const TOLERANCE: f64 = 1e-9;
-
-/// For each row, whether a condition holds; `None` where a number that it needs is missing.
-pub(super) type Truths = Vec<Option<bool>>;
 
 /// The rows that a `--where` keeps.
 pub(super) fn condition(sheet: &Sheet, text: &str) -> Result<Truths, Problem> {
@@ -53,41 +54,8 @@ enum Value {
     Truths(Truths),
 }
 
-type Relation = fn(f64, f64) -> bool;
-
-fn equal(a: f64, b: f64) -> bool {
-    a == b || (a - b).abs() <= TOLERANCE * a.abs().min(b.abs())
-}
-
-/// Longer signs come before their prefixes.
-const RELATIONS: [(&str, Relation); 8] = [
-    ("==", equal),
-    ("=", equal),
-    ("!=", |a, b| !equal(a, b)),
-    ("<>", |a, b| !equal(a, b)),
-    ("<=", |a, b| a < b || equal(a, b)),
-    (">=", |a, b| a > b || equal(a, b)),
-    ("<", |a, b| a < b && !equal(a, b)),
-    (">", |a, b| a > b && !equal(a, b)),
-];
-
-fn is_word(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
-
-/// Joins two conditions. Either one settles a row by being `decisive`: true for `or`, false for `and`.
-fn join(left: Truths, right: Truths, decisive: bool) -> Truths {
-    let row =
-        |(a, b): (Option<bool>, _)| if [a, b].contains(&Some(decisive)) { Some(decisive) } else { a.and(b) };
-    left.into_iter().zip(right).map(row).collect()
-}
-
 fn negate(truths: Truths, negated: bool) -> Value {
     Value::Truths(truths.into_iter().map(|truth| truth.map(|truth| truth != negated)).collect())
-}
-
-fn compare(left: &[f64], right: &[f64], holds: Relation) -> Truths {
-    left.iter().zip(right).map(|(&a, &b)| (!a.is_nan() && !b.is_nan()).then(|| holds(a, b))).collect()
 }
 
 struct Parser<'a> {
@@ -102,33 +70,6 @@ struct Parser<'a> {
 impl<'a> Parser<'a> {
     fn new(sheet: &'a Sheet<'a>, flag: &'static str, text: &'a str) -> Self {
         Self { sheet, flag, text, rest: text, depth: 0, columns: Vec::new() }
-    }
-
-    fn error(&self, cause: impl ToString) -> Problem {
-        Problem::BadFlag { flag: self.flag, text: excerpt(self.text), cause: cause.to_string() }
-    }
-
-    fn expected(&self, what: &str) -> Problem {
-        match self.rest.trim() {
-            "" => self.error(format!("expected {what} at the end")),
-            rest => self.error(format!("expected {what} at `{}`", excerpt(rest))),
-        }
-    }
-
-    /// What follows `token`, if the text goes on with it and no word is cut in two.
-    fn after(&self, token: &str) -> Option<&'a str> {
-        let (head, tail) = self.rest.trim_start().split_at_checked(token.len())?;
-        let cuts_word = head.ends_with(is_word) && tail.starts_with(is_word);
-        (head.eq_ignore_ascii_case(token) && !cuts_word).then_some(tail)
-    }
-
-    /// Passes the first of `tokens` that the text goes on with, if any.
-    fn take(&mut self, tokens: &[&str]) -> bool {
-        tokens.iter().find_map(|token| self.after(token)).inspect(|tail| self.rest = tail).is_some()
-    }
-
-    fn close(&mut self) -> Result<(), Problem> {
-        if self.take(&[")", "]"]) { Ok(()) } else { Err(self.expected("`)`")) }
     }
 
     fn nested(&mut self, rule: fn(&mut Self) -> Result<Value, Problem>) -> Result<Value, Problem> {
@@ -193,10 +134,9 @@ impl<'a> Parser<'a> {
         let Some(&(sign, _)) = RELATIONS.iter().find(|(sign, _)| self.after(sign).is_some()) else {
             return Ok(left);
         };
-        if matches!(sign, "==" | "=" | "!=" | "<>") && self.is_text(&left) {
+        if let ("==" | "=" | "!=" | "<>", Some(column)) = (sign, self.text_column(&left)) {
             self.take(&[sign]);
-            let word = self.literal()?.to_lowercase();
-            return Ok(negate(self.test_text(&left, |cell| cell == word)?, !sign.starts_with('=')));
+            return Ok(negate(self.same_text(column)?, !sign.starts_with('=')));
         }
         // `1e7 < N < 1e9` holds where both comparisons do.
         let (mut left, mut truths) = (self.numbers(left)?, vec![Some(true); self.sheet.grid.rows()]);
@@ -209,6 +149,18 @@ impl<'a> Parser<'a> {
         Ok(Value::Truths(truths))
     }
 
+    /// Compares with the text that follows or, if no cell has that text and a column has that name, with it.
+    fn same_text(&mut self, column: &Column) -> Result<Truths, Problem> {
+        let (word, grid) = (self.literal()?.to_lowercase(), self.sheet.grid);
+        let is_value = column.cells().any(|cell| cell.to_lowercase() == word);
+        let other = grid.find(&word).filter(|_| !is_value).map(|other| &grid.columns[other]);
+        let is_same = |row| match other {
+            Some(other) => column.cell(row).to_lowercase() == other.cell(row).to_lowercase(),
+            None => column.cell(row).to_lowercase() == word,
+        };
+        Ok((0..grid.rows()).map(is_same).map(Some).collect())
+    }
+
     fn membership(&mut self, left: Value) -> Result<Truths, Problem> {
         if !self.take(&["(", "["]) {
             return Err(self.expected("a list such as `(a, b)`"));
@@ -218,7 +170,7 @@ impl<'a> Parser<'a> {
             items.push(self.literal()?.to_lowercase());
         }
         self.close()?;
-        if self.is_text(&left) {
+        if self.text_column(&left).is_some() {
             return self.test_text(&left, |cell| items.iter().any(|item| item == cell));
         }
         let parsed: Result<Vec<_>, _> = items.iter().map(|item| number::parse_finite(item)).collect();
@@ -259,7 +211,8 @@ impl<'a> Parser<'a> {
         } else if self.take(&["("]) {
             self.bracketed()
         } else if let Some(name) = self.quoted()? {
-            self.operand(name)
+            let is_number = self.sheet.resolve(name).is_none() && number::is_number(name);
+            if is_number { self.constant(name) } else { self.operand(name) }
         } else if self.rest.starts_with(|c: char| c.is_ascii_digit() || c == '.') {
             self.number()
         } else {
@@ -282,13 +235,6 @@ impl<'a> Parser<'a> {
         named.map(str::len).max().map(|length| self.cut(Some(length)))
     }
 
-    /// Passes the text up to `end`, or all of it.
-    fn cut(&mut self, end: Option<usize>) -> &'a str {
-        let (head, tail) = self.rest.split_at(end.unwrap_or(self.rest.len()));
-        self.rest = tail;
-        head
-    }
-
     fn number(&mut self) -> Result<Value, Problem> {
         let text = self.rest;
         let ends = |&(at, c): &(usize, char)| match c {
@@ -297,30 +243,12 @@ impl<'a> Parser<'a> {
             _ => !is_word(c) && !matches!(c, '.' | '^'),
         };
         let written = self.cut(text.char_indices().find(ends).map(|(at, _)| at));
+        self.constant(written)
+    }
+
+    fn constant(&self, written: &str) -> Result<Value, Problem> {
         let value = number::parse_finite(written).map_err(|cause| self.error(cause))?;
         Ok(Value::Numbers(vec![value; self.sheet.grid.rows()]))
-    }
-
-    fn quoted(&mut self) -> Result<Option<&'a str>, Problem> {
-        let Some(quote) = ["'", "\"", "`"].into_iter().find(|quote| self.take(&[quote])) else {
-            return Ok(None);
-        };
-        let (inside, tail) =
-            self.rest.split_once(quote).ok_or_else(|| self.error("a quote is not closed"))?;
-        self.rest = tail;
-        Ok(Some(inside))
-    }
-
-    /// Text to compare with: in quotes, or else up to the next space or sign.
-    fn literal(&mut self) -> Result<&'a str, Problem> {
-        if let Some(text) = self.quoted()? {
-            return Ok(text);
-        }
-        self.rest = self.rest.trim_start();
-        match self.cut(self.rest.find(|c: char| c.is_whitespace() || ")],&|".contains(c))) {
-            "" => Err(self.expected("a value")),
-            text => Ok(text),
-        }
     }
 
     fn operand(&mut self, name: &str) -> Result<Value, Problem> {
@@ -337,9 +265,11 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn is_text(&self, value: &Value) -> bool {
-        let is_text = |column: &super::grid::Column| column.is_text() || !column.has_numbers();
-        matches!(value, &Value::Column(column) if is_text(&self.sheet.grid.columns[column]))
+    fn text_column(&self, value: &Value) -> Option<&'a Column> {
+        let &Value::Column(column) = value else {
+            return None;
+        };
+        Some(&self.sheet.grid.columns[column]).filter(|column| column.is_text() || !column.has_numbers())
     }
 
     /// Tests each cell's text, in lower case.
