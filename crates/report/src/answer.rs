@@ -23,6 +23,8 @@ pub(crate) struct Answer {
     pub reasons: Vec<String>,
     pub figures: Vec<KeyFigure>,
     pub details: Vec<String>,
+    /// Says that the corpus is too small for the answer.
+    pub shortfall: Option<String>,
     pub suggested_runs: Vec<String>,
     /// The request and the run that meets it, if there is one.
     pub advice: Option<(Request, Allocation)>,
@@ -45,7 +47,7 @@ impl Answer {
         };
         let request = report.request.unwrap_or_else(|| default_request(model));
         match model.recommend(&request) {
-            Ok(recommendation) => Self::recommended(model, request, recommendation),
+            Ok(recommendation) => Self::recommended(model, request, recommendation, report.corpus_tokens),
             Err(cause) => Self::none("This law gives no best size.", &cause.to_string()),
         }
     }
@@ -58,12 +60,18 @@ impl Answer {
             reasons: vec![sentence(reason)],
             figures: Vec::new(),
             details: Vec::new(),
+            shortfall: None,
             suggested_runs: Vec::new(),
             advice: None,
         }
     }
 
-    fn recommended(model: &Model, request: Request, advice: Recommendation) -> Self {
+    fn recommended(
+        model: &Model,
+        request: Request,
+        advice: Recommendation,
+        corpus_tokens: Option<f64>,
+    ) -> Self {
         let question = match request.goal {
             Goal::Flops(flops) => format!("With {} FLOPs", scientific(flops)),
             Goal::GpuHours { hours, .. } => format!("With {} GPU-hours", count(hours)),
@@ -89,6 +97,11 @@ impl Answer {
             reasons: advice.reasons.iter().map(|reason| sentence(&reason.message)).collect(),
             figures: advice.allocation.as_ref().map_or(Vec::new(), key_figures),
             details,
+            shortfall: advice
+                .allocation
+                .as_ref()
+                .zip(corpus_tokens)
+                .and_then(|(run, corpus)| shortfall(run, corpus)),
             suggested_runs: suggested
                 .map(|run| format!("{} parameters on {} tokens", count(run.params), count(run.tokens)))
                 .collect(),
@@ -103,6 +116,17 @@ fn meaning(verdict: Verdict) -> &'static str {
         Verdict::Weak => "There is an answer, but there are reasons to doubt it.",
         Verdict::Refused => "Any number given here would be a guess.",
     }
+}
+
+fn shortfall(run: &Allocation, corpus_tokens: f64) -> Option<String> {
+    (run.epochs.is_none() && run.tokens > corpus_tokens).then(|| {
+        format!(
+            "The forecast assumes fresh text. This corpus has {} tokens, so the run would pass over it {} times, \
+             and may end higher.",
+            count(corpus_tokens),
+            significant(run.tokens / corpus_tokens, 3)
+        )
+    })
 }
 
 fn key_figures(run: &Allocation) -> Vec<KeyFigure> {
@@ -127,7 +151,7 @@ fn details(model: &Model, run: &Allocation) -> Vec<String> {
         format!(
             "That is {} tokens a parameter, at {}× the compute of the largest fitted run.",
             significant(run.tokens_per_param, 3),
-            significant(run.extrapolation, 3)
+            significant(run.extrapolation, 2)
         ),
         format!(
             "Any size from {} to {} reaches the same loss with at most 5% more compute.",

@@ -1,13 +1,13 @@
 //! Puts the answer, plots and tables in order on the page. The template escapes all but our own SVG.
 
 use askama::Template;
+use scalelab_fit::Provenance;
 
 use crate::{
     Error, Rendered, Report,
     answer::{Answer, sentence},
     files::MARK,
     plots::{Material, Plot, allocation, loss, trust},
-    report::Subject,
     tables::{self, Table},
 };
 
@@ -46,6 +46,8 @@ const OUTLINE: [Outline; 6] = [
 struct Page<'a> {
     title: &'a str,
     facts: Vec<(String, String)>,
+    /// Small print.
+    origin: Vec<(String, String)>,
     answer: &'a Answer,
     warnings: Vec<String>,
     left_out: usize,
@@ -80,9 +82,13 @@ impl Report<'_> {
         }
         sections.retain(|section| !(section.figures.is_empty() && section.tables.is_empty()));
 
+        let source = self.subject.analysis().and_then(|analysis| analysis.source.as_ref());
+        let (selection, origin) =
+            (source.into_iter().flat_map(selection), source.into_iter().flat_map(origin));
         let page = Page {
             title: &self.title,
-            facts: self.facts.iter().cloned().chain(provenance(self.subject)).collect(),
+            facts: self.facts.iter().cloned().chain(selection).collect(),
+            origin: origin.collect(),
             answer: &answer,
             warnings: self.all_warnings(&answer),
             left_out: self.left_out.iter().map(|entry| entry.runs).sum(),
@@ -118,17 +124,23 @@ fn draw(plot: Plot) -> Result<Figure, Error> {
     Ok(Figure { name: plot.name, title: plot.title, caption: plot.caption, svg })
 }
 
-/// Which rows of which file were fitted.
-fn provenance(subject: Subject<'_>) -> Vec<(String, String)> {
-    let Some(source) = subject.analysis().and_then(|analysis| analysis.source.as_ref()) else {
-        return Vec::new();
-    };
-    let columns: Vec<_> = source.columns.iter().map(|(role, column)| format!("{role}: {column}")).collect();
-    let facts = [
-        ("Columns", columns.join(", ")),
+/// Which rows of the table were fitted.
+fn selection(source: &Provenance) -> Vec<(String, String)> {
+    known([
         ("Rows where", source.filters.join(" and ")),
         ("Lowest loss for each", source.best_per.join(", ")),
-        ("Table's SHA-256", source.sha256.clone()),
-    ];
+    ])
+}
+
+/// Which table it was, and how it was read.
+fn origin(source: &Provenance) -> Vec<(String, String)> {
+    let column = |(role, name): (&String, &String)| {
+        if role == name { name.clone() } else { format!("{role} = {name}") }
+    };
+    let columns: Vec<_> = source.columns.iter().map(column).collect();
+    known([("Columns read", columns.join(", ")), ("Table's SHA-256", source.sha256.clone())])
+}
+
+fn known(facts: [(&str, String); 2]) -> Vec<(String, String)> {
     facts.into_iter().filter(|fact| !fact.1.is_empty()).map(|(name, value)| (name.into(), value)).collect()
 }

@@ -50,6 +50,8 @@ pub struct Report<'a> {
     pub subject: Subject<'a>,
     /// The question that the page opens with. `None` is the [default](crate::default_request).
     pub request: Option<Request>,
+    /// The tokens that the corpus holds. The page says so if its answer needs more.
+    pub corpus_tokens: Option<f64>,
     /// Names and values that say where the runs came from: the corpus, the tokenizer, the device.
     pub facts: Vec<(String, String)>,
     /// Warnings, beside those of the fit.
@@ -64,7 +66,16 @@ impl<'a> Report<'a> {
     /// A report with nothing but its subject.
     pub fn new(title: impl Into<String>, subject: Subject<'a>) -> Self {
         let (facts, warnings, curves, left_out) = Default::default();
-        Self { title: title.into(), subject, request: None, facts, warnings, curves, left_out }
+        Self {
+            title: title.into(),
+            subject,
+            request: None,
+            corpus_tokens: None,
+            facts,
+            warnings,
+            curves,
+            left_out,
+        }
     }
 }
 

@@ -45,6 +45,7 @@ fn the_page_opens_with_the_fitters_answer_and_has_every_plot() {
     let mut report = Report::new("A grid", Subject::Fitted(&analysis));
     let request = Request::new(Goal::Flops(2e20));
     report.request = Some(request);
+    report.corpus_tokens = Some(1e9);
     report.curves = vec![curve(1e7, 20), curve(2e7, 20)];
     report.left_out = vec![LeftOut { what: "The widest model".into(), why: "It diverged".into(), runs: 2 }];
     let rendered = render(&report);
@@ -57,6 +58,7 @@ fn the_page_opens_with_the_fitters_answer_and_has_every_plot() {
         format!(">{}</strong>", advice.verdict),
         format!("90%: {:.3} to {:.3}", run.loss_interval.low, run.loss_interval.high),
         "2 runs were left out".to_owned(),
+        "This corpus has 1B tokens".to_owned(),
     ] {
         assert!(opening.contains(&expected), "no {expected} in {opening}");
     }

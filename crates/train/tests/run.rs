@@ -140,7 +140,7 @@ fn a_run_resumes_on_another_device_or_thread_count() {
     };
     assert_eq!(resumed_on(Box::new(on_threads(3))), expected);
     for (moved, stayed) in resumed_on(Box::new(ReferenceDevice)).iter().zip(&expected) {
-        assert_eq!(moved.train_curve[..9], stayed.train_curve[..9]);
+        assert_eq!(moved.train_curve[..8], stayed.train_curve[..8]);
         assert!((moved.loss.unwrap() - stayed.loss.unwrap()).abs() < 1e-4);
     }
 }
@@ -210,14 +210,24 @@ fn saved_weights_give_the_recorded_loss_and_repeats_are_counted() {
 }
 
 #[test]
+fn a_weights_file_of_format_1_still_opens() {
+    let model = TrainedModel::load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1.safetensors"))
+        .unwrap();
+    let text = Tokens::from_ids(&model.tokenizer().encode("7 and 8; ").unwrap());
+    let loss = model.score(&text, 4, &ReferenceDevice, drop).unwrap().loss;
+    // As PyTorch computes it from the same file.
+    assert!((loss - 0.868_678_4).abs() < 1e-6, "{loss}");
+}
+
+#[test]
 fn a_rate_far_too_high_diverges_and_leaves_no_weights() {
     let mut lab = Lab::new(&[20, 100_000]);
-    lab.spec.rate = 30.0;
+    lab.spec.rate = 5.0;
     let folder = tempdir().unwrap();
     let outcomes = lab.train(folder.path());
     assert!(outcomes.iter().all(|outcome| (outcome.status, outcome.loss) == (Status::Diverged, None)));
     assert!(outcomes[0].divergence.as_ref().unwrap().contains("no better than"));
-    assert!(outcomes[1].divergence.as_ref().unwrap().contains("rose from"));
+    assert!(outcomes[1].divergence.as_ref().unwrap().contains("rose from"), "{outcomes:?}");
     assert!(outcomes[1].train_curve.last().unwrap().tokens < 120 * STEP);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }

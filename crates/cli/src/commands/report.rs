@@ -157,6 +157,7 @@ fn describe_study(report: &mut Report<'_>, study: &Study, results: &[JobResult])
     report.facts.extend(
         facts.into_iter().filter(|fact| !fact.1.is_empty()).map(|(name, value)| (name.into(), value)),
     );
+    report.corpus_tokens = Some(data.train_tokens as f64);
     report.warnings.extend(plan.notes.iter().cloned());
     let jobs = plan.jobs().count();
     if results.len() < jobs {

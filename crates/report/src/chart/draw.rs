@@ -15,8 +15,7 @@ const WIDTH: i32 = 960;
 const PLOT_HEIGHT: i32 = 640;
 const LEGEND_ROW: i32 = 42;
 const SWATCH: i32 = 44;
-/// A generous mean for sans-serif type, since the reader's font is not known.
-const LETTER: i32 = 16;
+const FONT_SIZE: f64 = 28.0;
 /// Beyond this many dots, those that fall on another are left out, which bounds a plot's size.
 const MOST_DOTS: usize = 1500;
 
@@ -25,7 +24,20 @@ type Pixel = (i32, i32);
 type Drawn<T> = Result<T, DrawingAreaErrorKind<std::io::Error>>;
 
 fn font() -> TextStyle<'static> {
-    ("sans-serif", 34.72).into_font().color(&INK)
+    // plotters divides a size by 1.24.
+    ("Helvetica, Arial, sans-serif", 1.24 * FONT_SIZE).into_font().color(&INK)
+}
+
+/// A little more than the text takes in Helvetica, since the reader's font is not known.
+fn text_width(text: &str) -> i32 {
+    let ems = |letter: char| match letter {
+        ' ' | '.' | ',' | ':' | '\'' | 'f' | 'i' | 'j' | 'l' | 'r' | 't' | 'I' => 0.31,
+        '⁰'..='⁻' | '¹' | '²' | '³' => 0.4,
+        'M' | 'm' | 'w' | '%' => 0.88,
+        'A'..='Z' => 0.7,
+        _ => 0.58,
+    };
+    (FONT_SIZE * text.chars().map(ems).sum::<f64>()) as i32
 }
 
 impl Chart {
@@ -52,15 +64,15 @@ impl Chart {
         let points = || self.layers.iter().flat_map(|layer| &layer.points);
         let x_axis = Axis::around(self.x.1, points().map(|point| point.0), 7);
         let y_axis = Axis::around(self.y.1, points().map(|point| point.1), 8);
-        let widest = y_axis.ticks().iter().map(|&tick| self.y.1.label(tick).chars().count()).max();
+        let widest = y_axis.ticks().iter().map(|&tick| text_width(&self.y.1.label(tick))).max();
         let (plot_area, _) = canvas.split_vertically(PLOT_HEIGHT);
         let mut plot = ChartBuilder::on(&plot_area)
             .margin_top(16)
             .margin_left(6)
-            .margin_right(36)
+            .margin_right(44)
             .margin_bottom(6)
             .x_label_area_size(88)
-            .y_label_area_size(60 + (LETTER + 1) * widest.unwrap_or(0) as i32)
+            .y_label_area_size(62 + widest.unwrap_or(0))
             .build_cartesian_2d(x_axis, y_axis)?;
         plot.configure_mesh()
             .x_desc(self.x.0)
@@ -85,12 +97,12 @@ impl Chart {
         let (left, mut x, mut y) = (20, WIDTH, PLOT_HEIGHT - LEGEND_ROW / 3);
         let mut places = Vec::new();
         for (layer, name) in self.layers.iter().filter_map(|layer| Some((layer, layer.name.as_ref()?))) {
-            let width = swatch_width(layer.mark) + LETTER * name.chars().count() as i32;
+            let width = swatch_width(layer.mark) + text_width(name);
             if x + width > WIDTH || layer.mark == Mark::Heading {
                 (x, y) = (left, y + LEGEND_ROW);
             }
             places.push((layer, (x, y)));
-            x += width + 18;
+            x += width + 22;
         }
         places
     }
@@ -99,7 +111,8 @@ impl Chart {
 fn swatch_width(mark: Mark) -> i32 {
     match mark {
         Mark::Heading => 0,
-        Mark::Dots | Mark::Rings => 28,
+        Mark::Dots => 24,
+        Mark::Rings | Mark::Highlight => 38,
         _ => SWATCH + 8,
     }
 }
@@ -140,7 +153,7 @@ fn draw_marks(canvas: &Canvas<'_>, layer: &Layer, mut pixels: Vec<Pixel>, radius
             canvas.draw(&Polygon::new(diamond(15), color))
         }),
         Mark::Line => canvas.draw(&PathElement::new(pixels, color.stroke_width(4))),
-        Mark::ThinLine => canvas.draw(&PathElement::new(pixels, color.mix(0.75).stroke_width(2))),
+        Mark::ThinLine => canvas.draw(&PathElement::new(pixels, color.mix(0.85).stroke_width(3))),
         Mark::Dashes => canvas.draw(&DashedPathElement::new(pixels, 12, 8, color.stroke_width(3))),
         Mark::Band => canvas.draw(&Polygon::new(pixels, color.mix(0.18))),
         Mark::Heading => Ok(()),
@@ -149,8 +162,8 @@ fn draw_marks(canvas: &Canvas<'_>, layer: &Layer, mut pixels: Vec<Pixel>, radius
 
 fn draw_key(canvas: &Canvas<'_>, layer: &Layer, (x, y): Pixel) -> Drawn<()> {
     let swatch = match layer.mark {
-        Mark::Dots | Mark::Rings => vec![(x + 9, y)],
-        Mark::Highlight => vec![(x + SWATCH / 2, y)],
+        Mark::Dots => vec![(x + 8, y)],
+        Mark::Rings | Mark::Highlight => vec![(x + 14, y)],
         Mark::Band => vec![(x, y - 11), (x + SWATCH, y - 11), (x + SWATCH, y + 11), (x, y + 11)],
         _ => vec![(x, y), (x + SWATCH, y)],
     };

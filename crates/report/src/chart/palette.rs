@@ -22,7 +22,7 @@ const RAMP: [[f64; 3]; 5] = [
     [181.0, 212.0, 43.0],
 ];
 
-const MOST_KEYS: usize = 8;
+const MOST_KEYS: usize = 9;
 
 /// Colours a positive quantity on a logarithmic scale.
 pub(crate) struct Ramp {

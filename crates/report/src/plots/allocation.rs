@@ -46,7 +46,9 @@ pub(crate) fn best_tokens(material: &Material<'_>) -> Option<Plot> {
     Some(Plot {
         name: "best-tokens",
         title: "Best number of tokens",
-        caption: "The tokens that each estimate's size leaves room for.".into(),
+        caption: "The tokens that each estimate's size leaves room for. A point on the edge of the sizes \
+                  tried is left out of its regression."
+            .into(),
         chart: Chart { x: COMPUTE, y: TOKENS, layers: estimates(material, Side::Tokens)? },
     })
 }
@@ -78,7 +80,7 @@ fn estimates(material: &Material<'_>, side: Side) -> Option<Vec<Layer>> {
     }
     layers.extend([
         Layer::new(Mark::Line, BLUE, best.iter().map(|run| (run.flops, side.of(run).0))).named("Law"),
-        Layer::new(Mark::Rings, GREY, on_edge).named("On an edge, not used"),
+        Layer::new(Mark::Rings, GREY, on_edge).named("On an edge"),
         Layer::new(Mark::Highlight, RED, material.answer.map(|run| (run.flops, side.of(run).0)))
             .named("Answer"),
     ]);

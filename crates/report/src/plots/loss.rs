@@ -12,46 +12,66 @@ use crate::{
 
 const MOST_CURVES: usize = 80;
 const MOST_CURVE_POINTS: usize = 150;
-const MOST_SLICES: usize = 8;
+const MOST_SLICES: usize = 9;
 const MOST_SLICE_POINTS: usize = 60;
 /// Curves start at the shortest run's tokens over this, so that the first steps do not set the scale.
 const CURVE_LEAD: f64 = 8.0;
 
 pub(crate) fn learning_curves(material: &Material<'_>) -> Option<Plot> {
-    let (layers, omitted) = curve_layers(material, |curve| &curve.train, |_, tokens| tokens)?;
+    let curves: Vec<&Curve> = material.report.curves.iter().collect();
     Some(Plot {
         name: "learning-curves",
         title: "Training loss",
-        caption: format!("One line a model, averaged over nearby steps; a dot marks its end.{omitted}"),
-        chart: Chart { x: TOKENS, y: ("Training loss (nats a token)", Unit::Loss), layers },
+        caption: format!(
+            "One line a model, averaged over nearby steps; a dot marks its end.{}",
+            omitted(&curves)
+        ),
+        chart: Chart {
+            x: TOKENS,
+            y: ("Training loss (nats a token)", Unit::Loss),
+            layers: curve_layers(material, &curves, |curve| &curve.train, |_, tokens| tokens)?,
+        },
     })
 }
 
 pub(crate) fn held_out_curves(material: &Material<'_>) -> Option<Plot> {
+    let length = |curve: &Curve| curve.validation.last().map_or(0.0, |point| point.0);
+    let mut longest: Vec<&Curve> = material.report.curves.iter().collect();
+    longest.sort_by(|a, b| a.params.total_cmp(&b.params).then(length(b).total_cmp(&length(a))));
+    longest.dedup_by_key(|curve| curve.params);
     let flops = |curve: &Curve, tokens| 6.0 * curve.params * tokens;
-    let (layers, omitted) = curve_layers(material, |curve| &curve.validation, flops)?;
     Some(Plot {
         name: "held-out-curves",
         title: "Held-out loss",
         caption: format!(
-            "The same models against compute, on a small sample of the held-out text. Where two lines cross, \
-             the larger model starts to pay.{omitted}"
+            "Each size's longest run, on a small sample of the held-out text. Where two lines cross, the \
+             larger model starts to pay.{}",
+            omitted(&longest)
         ),
-        chart: Chart { x: COMPUTE, y: ("Held-out loss (nats a token)", Unit::Loss), layers },
+        chart: Chart {
+            x: COMPUTE,
+            y: ("Held-out loss (nats a token)", Unit::Loss),
+            layers: curve_layers(material, &longest, |curve| &curve.validation, flops)?,
+        },
     })
 }
 
-/// The lines, and a sentence if some were left off.
+fn omitted(curves: &[&Curve]) -> String {
+    let count = curves.len();
+    if count > MOST_CURVES { format!(" {MOST_CURVES} of the {count} are drawn.") } else { String::new() }
+}
+
 fn curve_layers(
     material: &Material<'_>,
+    curves: &[&Curve],
     points: fn(&Curve) -> &[Point],
     x: fn(&Curve, f64) -> f64,
-) -> Option<(Vec<Layer>, String)> {
-    let all = &material.report.curves;
-    let (shortest, _) = extent(all.iter().filter_map(|curve| Some(points(curve).last()?.0)))?;
-    let ramp = Ramp::over(all.iter().map(|curve| curve.params));
+) -> Option<Vec<Layer>> {
+    let (shortest, _) =
+        extent(material.report.curves.iter().filter_map(|curve| Some(points(curve).last()?.0)))?;
+    let ramp = Ramp::over(curves.iter().map(|curve| curve.params));
     let mut layers = Vec::new();
-    for curve in spread(all, MOST_CURVES) {
+    for curve in spread(curves, MOST_CURVES) {
         let late = points(curve).iter().filter(|point| point.0 >= shortest / CURVE_LEAD);
         let line: Vec<Point> = late.map(|&(tokens, loss)| (x(curve, tokens), loss)).collect();
         let color = ramp.color(curve.params);
@@ -59,9 +79,7 @@ fn curve_layers(
         layers.push(Layer::new(Mark::Dots, color, line.last().copied()));
     }
     layers.extend(ramp.legend("Parameters:", Unit::Count));
-    let omitted =
-        (all.len() > MOST_CURVES).then(|| format!(" {MOST_CURVES} of the {} models are drawn.", all.len()));
-    Some((layers, omitted.unwrap_or_default()))
+    Some(layers)
 }
 
 pub(crate) fn against_compute(material: &Material<'_>) -> Option<Plot> {
@@ -100,15 +118,18 @@ pub(crate) fn against_compute(material: &Material<'_>) -> Option<Plot> {
 
 pub(crate) fn isoflop(material: &Material<'_>) -> Option<Plot> {
     let isoflop = material.analysis?.isoflop.as_ref().filter(|isoflop| !isoflop.slices.is_empty())?;
-    let slices = spread(&isoflop.slices, MOST_SLICES);
+    // Of each stretch of neighbouring slices, the one that tried the most sizes.
+    let (all, drawn) = (&isoflop.slices, isoflop.slices.len().min(MOST_SLICES));
+    let stretches = (0..drawn).map(|i| &all[i * all.len() / drawn..(i + 1) * all.len() / drawn]);
+    let slices = stretches.filter_map(|stretch| stretch.iter().max_by_key(|slice| slice.points.len()));
     let ramp = Ramp::over(slices.clone().map(|slice| slice.flops));
     let mut layers = Vec::new();
     for slice in slices.clone() {
-        let points = spread(&slice.points, MOST_SLICE_POINTS).copied();
-        layers.extend(
-            [Mark::ThinLine, Mark::Dots]
-                .map(|mark| Layer::new(mark, ramp.color(slice.flops), points.clone())),
-        );
+        let (points, color) = (spread(&slice.points, MOST_SLICE_POINTS).copied(), ramp.color(slice.flops));
+        let mut line: Vec<Point> =
+            points.clone().chain([(slice.minimum.params, slice.minimum.loss)]).collect();
+        line.sort_by(|a, b| a.0.total_cmp(&b.0));
+        layers.extend([Layer::new(Mark::ThinLine, color, line), Layer::new(Mark::Dots, color, points)]);
     }
     for (on_edge, color, name) in [(false, RED, "Minimum"), (true, GREY, "Minimum on an edge, not used")] {
         let minima = slices.clone().map(|slice| slice.minimum).filter(|minimum| minimum.on_edge == on_edge);
@@ -118,7 +139,7 @@ pub(crate) fn isoflop(material: &Material<'_>) -> Option<Plot> {
     layers.extend(ramp.legend("FLOPs:", Unit::Flops));
 
     let mut caption =
-        "Each line spends one budget on different sizes; its lowest point is the best size.".to_owned();
+        "Each line spends one budget on different sizes; a ring marks the interpolated best size.".to_owned();
     if isoflop.interpolated {
         caption +=
             " No runs had equal compute, so each size's loss is interpolated between its token budgets.";
