@@ -179,6 +179,7 @@ def steps(check: Check, deadline: float) -> Iterator[Row]:
 
         def race(shape: Shape = shape, work: str = work, tokens: int = batch * seq) -> Iterator[Row]:
             command = (SCALELAB, "bench", "--json", "--device", "cuda", *shape_flags(shape))
+            command += ("--seconds", "1")
             ours = tokens / json.loads(check.run("steps", deadline, *command))["tokens_per_s"]
             times = check.peer_times(f"step-{joined(shape)}", deadline)
             yield check.race_row(work, ours, times, 1 if shape == GPT2_SMALL else 2)

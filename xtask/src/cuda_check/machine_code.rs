@@ -14,6 +14,7 @@ use crate::process::{python, stdout};
 
 const TARGETS: [(u32, u32); 4] = [(9, 0), (12, 0), (8, 0), (8, 9)];
 const ON_TENSOR_CORES: [&str; 4] = ["matmul", "attention", "head_scores", "head_table_gradient"];
+const REPORT: &str = "--ptxas-options=--verbose";
 const HOW_TO_GET_TOOLS: &str = "install the CUDA toolkit, or run `pip install 'nvidia-cuda-nvrtc==13.0.*' \
     nvidia-cuda-nvdisasm` and set SCALELAB_PYTHON to that Python";
 
@@ -31,9 +32,9 @@ fn inspect(major: u32, minor: u32) -> Result<String> {
     let folder = tempfile::tempdir()?;
     let (kernels, mut on_tensor_cores, mut faults) = (every_kernel(target), 0, Vec::new());
     for kernel in &kernels {
-        let compiled = nvrtc.compile(kernel, target, &["--ptxas-options=--verbose"])?;
+        let compiled = nvrtc.compile(kernel, target, &[REPORT])?;
         faults.extend(register_fault(&compiled.log).map(|fault| format!("{kernel}: {fault}")));
-        if ON_TENSOR_CORES.iter().any(|name| kernel.to_string().starts_with(name)) {
+        if ON_TENSOR_CORES.iter().any(|name| kernel.name().starts_with(name)) {
             let file = folder.path().join("kernel.cubin");
             fs::write(&file, &compiled.cubin)?;
             let code = stdout(Command::new(&disassembler).args(["--print-code", "--no-dataflow"]).arg(file))?;
@@ -47,6 +48,17 @@ fn inspect(major: u32, minor: u32) -> Result<String> {
     ensure!(faults.is_empty(), "\n  {}", faults.join("\n  "));
     ensure!(on_tensor_cores > 0, "no kernel is named as one of {ON_TENSOR_CORES:?}");
     Ok(format!("{} kernels with no spill, {on_tensor_cores} on tensor cores", kernels.len()))
+}
+
+/// Leaves attention too few registers, by asking for twelve blocks on a multiprocessor.
+pub fn plant_spill() -> Result<String> {
+    let (nvrtc, target) = (Nvrtc::find().context(HOW_TO_GET_TOOLS)?, Target::new(8, 0));
+    let kernels = every_kernel(target);
+    let kernel = kernels.iter().find(|kernel| kernel.name() == "attention").context("no attention kernel")?;
+    let compiled = nvrtc.compile(kernel, target, &[REPORT, "-DBLOCKS=12"])?;
+    let fault =
+        register_fault(&compiled.log).filter(|fault| fault.contains("spill")).context("not caught")?;
+    Ok(format!("caught in the machine code: {fault}"))
 }
 
 /// What ptxas's report says of values that left registers, or of products that it had to serialise.

@@ -2,7 +2,9 @@
 
 mod kernels;
 mod machine_code;
+mod messages;
 mod mutants;
+mod study;
 
 use std::{sync::Mutex, thread, time::Instant};
 
@@ -51,7 +53,12 @@ impl Args {
         let groups = if self.mutants {
             vec![mutants::checks(emulator)]
         } else {
-            vec![machine_code::checks(), kernels::checks(emulator)]
+            vec![
+                machine_code::checks(),
+                study::checks(emulator),
+                kernels::checks(emulator),
+                messages::checks(emulator),
+            ]
         };
         let checks: Vec<_> =
             groups.into_iter().flatten().filter(|check| check.name.contains(&self.only)).collect();

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use scalelab_kernels::{HEADERS, SOURCES};
 
-use super::{Check, kernels};
+use super::{Check, kernels, machine_code};
 use crate::emulator::Emulator;
 
 struct Mutant {
@@ -75,5 +75,6 @@ impl Mutant {
 }
 
 pub fn checks(emulator: &Emulator) -> Vec<Check<'_>> {
-    MUTANTS.iter().map(|mutant| Check::new(mutant.defect, move || mutant.check(emulator))).collect()
+    let in_text = MUTANTS.iter().map(|mutant| Check::new(mutant.defect, move || mutant.check(emulator)));
+    in_text.chain([Check::new("a spill", machine_code::plant_spill)]).collect()
 }

@@ -2,10 +2,11 @@
 
 use anyhow::{Result, ensure};
 use scalelab_cuda::{Gpu, Tiles};
-use scalelab_model::{Backend, ModelConfig, Positions, Transformer, compare_step};
+use scalelab_model::{Backend, Init, ModelConfig, Positions, Transformer, compare_step};
 use scalelab_ops::{
-    BatchShape,
+    AdamW, BatchShape, SessionSpec, State,
     conformance::{self, Case, Operation},
+    dropout::combine,
     reference::ReferenceDevice,
 };
 
@@ -30,6 +31,7 @@ enum Test {
         batch: BatchShape,
         micro_batch: Option<usize>,
     },
+    MovedCheckpoint,
 }
 
 impl Test {
@@ -48,8 +50,37 @@ impl Test {
                     compare_step(gpu, &ReferenceDevice, &Transformer::new(config)?, batch, micro_batch)?;
                 Ok(found.error / found.tolerance)
             }
+            Self::MovedCheckpoint => move_checkpoint(gpu),
         }
     }
+}
+
+/// A run that goes from the reference to the GPU and back must end where one that stayed does.
+fn move_checkpoint(gpu: &Gpu) -> Result<f64> {
+    const STEPS: usize = 3;
+    let config = ModelConfig { layers: 1, context: 16, vocab: 40, dropout: 0.1, ..ModelConfig::of_width(16) };
+    let (model, batch) = (Transformer::new(config)?, BatchShape { sequences: 2, context: 16 });
+    // A large ε keeps the update smooth where the gradient is near zero.
+    let optimizer = Some(AdamW { epsilon: 1e-3, ..AdamW::default() });
+    let spec = SessionSpec { batch, micro_batch: None, optimizer, seed: 5 };
+    let windows: Vec<_> = (0..STEPS * batch.ids()).map(|index| combine(0, index as u32) % 40).collect();
+    let start = State::fresh(model.initial_params(Init::default(), 0));
+    let train = |devices: [&dyn Backend; 3]| {
+        devices.into_iter().try_fold(start.clone(), |state, device| -> Result<State> {
+            let mut session = device.open(&model, &spec)?;
+            session.load(&state)?;
+            ensure!(state.moments.is_none() || session.state()? == state, "loading a state changed it");
+            session.train(&windows, &[0.004; STEPS])?;
+            Ok(session.state()?)
+        })
+    };
+    let (moved, stayed) = (train([&ReferenceDevice, gpu, &ReferenceDevice])?, train([&ReferenceDevice; 3])?);
+    let distance = |from: &State| {
+        from.params.iter().zip(&stayed.params).map(|(a, b)| f64::from(a - b).powi(2)).sum::<f64>().sqrt()
+    };
+    let share = distance(&moved) / distance(&start) / (4.0 * gpu.precision().unit_roundoff());
+    ensure!(share <= 1.0, "the moved run's parameters are off by {share:.1} times what rounding explains");
+    Ok(share)
 }
 
 fn steps() -> [Test; 3] {
@@ -82,6 +113,7 @@ impl Args {
             }
         }
         tests.extend(steps());
+        tests.push(Test::MovedCheckpoint);
         tests.retain(|test| format!("{test:?}").contains(&self.only));
         ensure!(!tests.is_empty(), "no case's description holds `{}`", self.only);
 
