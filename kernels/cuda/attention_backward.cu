@@ -65,10 +65,14 @@ DEV void query_gradient(const Args& args, int own) {
   auto prepare = [&] {
     queries.take(tile_at(0));
     d_mixed.take(tile_at(1));
-    for_each_pair<2 * STEPS>([&](int group, int half) {
-      const u32 x = outputs[group][half], y = d_mixed.pair(group, half);
-      notes[half].shift += low_bf16(x) * low_bf16(y) + high_bf16(x) * high_bf16(y);
-    });
+    UNROLL for (int step = 0; step < STEPS; step++) {
+      u32 pairs[4];
+      d_mixed.part(pairs, step);
+      UNROLL for (int i = 0; i < 4; i++) {
+        const u32 output = outputs[2 * step + i / 2][i % 2];
+        notes[i % 2].shift += low_bf16(output) * low_bf16(pairs[i]) + high_bf16(output) * high_bf16(pairs[i]);
+      }
+    }
     UNROLL for (int half = 0; half < 2; half++) {
       notes[half].shift = reduce<4>(notes[half].shift);
       if (lane() % 4 == 0) notes_of(args, own)[own_row(half)] = notes[half];

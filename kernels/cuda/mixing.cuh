@@ -10,11 +10,11 @@ constexpr int STEPS = (FEATURES + 15) / 16;
 constexpr int COLUMNS = STEPS > 4 ? 128 : STEPS > 2 ? 64 : 16 * STEPS;
 
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL) && FEATURES > 32
-#define WARPGROUP_PRODUCTS
-constexpr int GROUPS = COLUMNS / 8;
+#define WARPGROUP_PRODUCTS 1
 #else
-constexpr int GROUPS = 2 * STEPS;
+#define WARPGROUP_PRODUCTS 0
 #endif
+constexpr int GROUPS = WARPGROUP_PRODUCTS ? COLUMNS / 8 : 2 * STEPS;
 
 using Rows = Tile<ROWS, COLUMNS>;
 using Scores = float[8][4];
@@ -26,14 +26,24 @@ DEV Rows tile_at(int slot) { return {saddr(smem()) + slot * Rows::BYTES}; }
 // This lane's two rows, counted within the block's 64.
 DEV int own_row(int half) { return 16 * warp() + strip_row(half); }
 
-// A warp's 16 rows as left operands.
+// A warp's 16 rows of a tile, as left operands. Where registers are short they are read again at each
+// use, so the tile must stay in place.
 struct Held {
+  static constexpr bool IN_REGISTERS = WARPGROUP_PRODUCTS || FEATURES <= 64;
+  Rows tile;
   u32 parts[STEPS][4];
 
-  DEV void take(Rows tile) {
-    UNROLL for (int step = 0; step < STEPS; step++) tile.left<false>(parts[step], 16 * warp(), 16 * step);
+  DEV void take(Rows from) {
+    tile = from;
+    UNROLL for (int step = 0; IN_REGISTERS && step < STEPS; step++) tile.left<false>(parts[step], 16 * warp(), 16 * step);
   }
-  DEV u32 pair(int group, int half) const { return parts[group / 2][group % 2 * 2 + half]; }
+  DEV void part(u32 (&a)[4], int step) const {
+    if constexpr (IN_REGISTERS) {
+      UNROLL for (int i = 0; i < 4; i++) a[i] = parts[step][i];
+    } else {
+      tile.left<false>(a, 16 * warp(), 16 * step);
+    }
+  }
 };
 
 // Scores rounded to bf16, as left operands.
@@ -47,7 +57,7 @@ struct MixWeights {
   }
 };
 
-#ifdef WARPGROUP_PRODUCTS
+#if WARPGROUP_PRODUCTS
 // scores = held tile^T
 DEV void score(Scores& scores, const Held& held, Rows tile) {
   const u64 operand = wg_operand(tile.base, Rows::PANEL_BYTES);
@@ -74,11 +84,13 @@ DEV void finish(float (&sums)[N][4]) {
 DEV void score(Scores& scores, const Held& held, Rows tile) {
   clear(scores);
   UNROLL for (int step = 0; step < STEPS; step++) {
+    u32 a[4];
+    held.part(a, step);
     UNROLL for (int group = 0; group < 8; group += 2) {
       u32 b[4];
       tile.right<false>(b, 8 * group, 16 * step);
-      mma(scores[group], held.parts[step], b[0], b[1]);
-      mma(scores[group + 1], held.parts[step], b[2], b[3]);
+      mma(scores[group], a, b[0], b[1]);
+      mma(scores[group + 1], a, b[2], b[3]);
     }
   }
 }
@@ -100,7 +112,7 @@ DEV void finish(float (&)[N][4]) {}
 DEV void land_tiles() {
   cp_commit();
   cp_wait<0>();
-#ifdef WARPGROUP_PRODUCTS
+#if WARPGROUP_PRODUCTS
   proxy_fence();
 #endif
   __syncthreads();

@@ -127,7 +127,7 @@ impl CudaOps {
             } else if keys {
                 knob("ATT_K", 2)
             } else {
-                knob("ATT_Q", 3)
+                knob("ATT_Q", if self.queue.target.is_hopper() { 3 } else { 2 })
             };
             let launch = Launch::new("attention_backward", THREADS, args)
                 .define("QUERIES", queries)

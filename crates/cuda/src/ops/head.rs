@@ -67,7 +67,7 @@ impl CudaOps {
         let (tokens, vocabulary, width) = (input.rows, table.rows, table.columns);
         let features = width.next_multiple_of(16);
         let (token_tiles, table_tiles) = (tokens.div_ceil(ROWS), vocabulary.div_ceil(ROWS));
-        let resident = if features > 64 { knob("HEAD_W", 2) } else { knob("HEAD_N", 4) };
+        let resident = if features > 64 { knob("HEAD_W", 2) } else { knob("HEAD_N", if self.queue.target.is_hopper() { 4 } else { 3 }) };
         // Cuts a stream of `long` tiles into runs, until the blocks for `own` tiles fill the GPU once.
         let room = resident * self.queue.target.multiprocessors;
         let cut = |long: usize, own: usize| {
