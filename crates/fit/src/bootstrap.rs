@@ -18,7 +18,7 @@ use crate::weighted::Method;
 
 /// The priors are tighter than real tables' constants are spread, to make up for a law's misfit, so their centres
 /// are drawn this much more widely.
-const PRIOR_DOUBT: f64 = 1.4;
+const PRIOR_DOUBT: f64 = 1.25;
 
 /// What a resample is for, which decides what becomes of the default method's priors.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -63,7 +63,7 @@ pub(crate) fn resample(
     units.iter().zip(solution.problem.weights()).for_each(|(&unit, weight)| unit_weights[unit] += weight);
 
     // A bootstrap of few units is too narrow, as a normal interval is beside Student's. Wider weights make up for it.
-    let freedom = (effective_count(&unit_weights) - 1.0).max(2.0);
+    let freedom = (effective_count(&unit_weights) - 2.0).max(2.0);
     let variance = ((1.0 + 1.0 / freedom) * (student_95(freedom) / Z90).powi(2)).clamp(1.0, 3.0);
     let gamma = Gamma::new(1.0 / variance, variance).expect("the variance lies between 1 and 3");
 

@@ -146,7 +146,7 @@ impl Model {
     /// How many times the compute a model `ratio` times the best size needs to reach the same loss.
     /// `None` if it never reaches it, or if there is no best size.
     pub fn size_cost(&self, ratio: f64) -> Option<f64> {
-        self.trusted_surface()?.size_cost(ratio)
+        self.trusted_surface()?.size_cost(ratio, self.support.flops.high)
     }
 
     pub(crate) fn trusted_surface(&self) -> Option<Surface> {

@@ -11,16 +11,16 @@ use crate::stats::weighted_mean;
 use crate::{Law, Run};
 
 /// A new run near the table errs by this many times the mean residual, which the fit has made too small.
-const NOISE_PER_RESIDUAL: f64 = 2.4;
+const NOISE_PER_RESIDUAL: f64 = 1.8;
 /// The default method's drift. A law fitted as its paper does drifts further.
-const DRIFT: f64 = 0.0025;
-const PAPER_DRIFT: f64 = 0.004;
+const DRIFT: f64 = 0.0026;
+const PAPER_DRIFT: f64 = 0.005;
 /// The least error on a badly sized run, as a share of its excess loss.
 const OFF_FRONTIER: f64 = 0.18;
 /// About the slope of log loss in ln(D/N), which a table along one line says nothing of.
 const UNSEEN_SLOPE: f64 = 0.05;
 /// A table's back-test has few independent points, so it moves the scale by only this power of its surprise.
-const BACKTEST_TRUST: f64 = 0.4;
+const BACKTEST_TRUST: f64 = 0.3;
 
 /// The standard deviation of ln(measured/forecast), as independent parts.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

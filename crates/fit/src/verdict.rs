@@ -6,14 +6,15 @@ use crate::backtest::Backtest;
 use crate::design::flaws;
 use crate::fitting::{Sample, Solution};
 use crate::laws::{EXPONENT, Surface};
-use crate::stats::{Line, mean, weighted_mean};
+use crate::stats::{Line, mean, quantile, weighted_mean};
 use crate::{Law, Run};
 
 /// Mean relative errors, in the fit or the back-test, above which the verdict is weak, and then refused.
 const POOR_FIT: (f64, f64) = (0.02, 0.08);
 const POOR_BACKTEST: f64 = 0.04;
-/// The most that a law may leave unexplained, as a share of the loss's mean deviation. Pure noise leaves nearly all.
+/// The most that a law may leave unexplained, as a share of the loss's variation. Pure noise leaves nearly all.
 const UNEXPLAINED: f64 = 0.5;
+const USUAL_EXPONENTS: std::ops::Range<f64> = 0.3..0.66;
 /// Log loss must fall at least this fast in ln N and in ln D. Real tables give 0.02 to 0.2.
 const LEAST_SLOPE: f64 = 0.002;
 
@@ -113,6 +114,19 @@ fn idle_terms(sample: &Sample, solution: &Solution, surface: &Surface) -> Vec<Re
     terms.into_iter().filter_map(judge).collect()
 }
 
+/// The median error over the median deviation of the log loss, among the best runs of each N and D.
+/// It ignores the weights, which in pure noise would pick out the runs that happen to line up.
+fn unexplained(rows: &[&Run], errors: &[f64]) -> f64 {
+    let best: Vec<usize> = (0..rows.len()).filter(|&i| i == 0 || !rows[i].same_cell(rows[i - 1])).collect();
+    let median = |of: &dyn Fn(usize) -> f64| {
+        let mut values: Vec<f64> = best.iter().map(|&i| of(i)).collect();
+        values.sort_by(f64::total_cmp);
+        quantile(&values, 0.5).unwrap_or_default()
+    };
+    let level = median(&|i| rows[i].loss.ln());
+    median(&|i| errors[i]) / median(&|i| (rows[i].loss.ln() - level).abs())
+}
+
 /// What is wrong with a fit, whatever the budget.
 pub(crate) fn judge(sample: &Sample, solution: &Solution, backtest: Option<&Backtest>) -> Vec<Reason> {
     let Some(surface) = solution.curve.surface() else {
@@ -127,19 +141,24 @@ pub(crate) fn judge(sample: &Sample, solution: &Solution, backtest: Option<&Back
     if !reasons.is_empty() {
         return reasons;
     }
-    let weighted =
-        |values: Vec<f64>| weighted_mean(values.into_iter().zip(solution.problem.weights().iter().copied()));
-    let misfit = weighted(sample.log_residuals(solution.best().theta).map(f64::abs).collect());
-    let level = weighted(sample.data.iter().map(|row| row.1).collect());
-    let variation = weighted(sample.data.iter().map(|row| (row.1 - level).abs()).collect());
+    let errors: Vec<f64> = sample.log_residuals(solution.best().theta).map(f64::abs).collect();
+    let misfit = weighted_mean(errors.iter().copied().zip(solution.problem.weights().iter().copied()));
     let message = format!("The law misses the table's own runs by {:.1}% on average.", 100.0 * misfit);
-    if misfit > UNEXPLAINED * variation {
+    if unexplained(&sample.rows, &errors) > UNEXPLAINED {
         let message = "The law explains little of how the loss varies; it may be mostly noise.";
         reasons.push(Reason::refused("poor-fit", message.into()));
     } else if misfit > POOR_FIT.1 {
         reasons.push(Reason::refused("poor-fit", message));
     } else if misfit > POOR_FIT.0 {
         reasons.push(Reason::weak("poor-fit", message));
+    }
+    let exponent = surface.allocation_exponent();
+    if !USUAL_EXPONENTS.contains(&exponent) {
+        let message = format!(
+            "The best size grows as C^{exponent:.2}, where well-tuned sweeps give about 0.5. Untuned small runs, or an \
+             N that leaves out the output head, can do this."
+        );
+        reasons.push(Reason::weak("unusual-exponent", message));
     }
     match backtest {
         None => {

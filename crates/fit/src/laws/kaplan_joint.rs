@@ -60,7 +60,14 @@ impl Form for SizeAndData {
 
     fn surface(&self, &[nc, dc, alpha_n, alpha_d, ..]: &Theta) -> Option<Surface> {
         let alpha = alpha_n / alpha_d;
-        Some(Surface { log_a: alpha * nc.ln(), k: alpha_d, ..Surface::new(0.0, 1.0, dc, alpha, 1.0) })
+        // Only the size of the data set counts: repeats are worth nothing, and no parameter is surplus.
+        let repeats = Some((1e-100, 1e100));
+        Some(Surface {
+            log_a: alpha * nc.ln(),
+            k: alpha_d,
+            repeats,
+            ..Surface::new(0.0, 1.0, dc, alpha, 1.0)
+        })
     }
 }
 

@@ -1,5 +1,7 @@
 //! Loss over N and D, in the one form that holds every law with a best size.
 
+use crate::stats::boundary;
+
 /// Muennighoff et al.'s R_D and R_N, for laws that were not fitted on repeated data.
 const PUBLISHED_REPEATS: (f64, f64) = (15.387756, 5.309743);
 
@@ -12,7 +14,7 @@ pub(crate) struct Surface {
     pub alpha: f64,
     pub beta: f64,
     pub k: f64,
-    /// R_D and R_N, if they were fitted.
+    /// R_D and R_N, if the law has its own.
     pub repeats: Option<(f64, f64)>,
 }
 
@@ -72,9 +74,12 @@ impl Surface {
         (self.loss(params, tokens) / self.loss(best, params * tokens / best)).ln().max(0.0)
     }
 
-    /// The multiple of the compute that a model `ratio` times the best size needs for the same loss.
-    pub fn size_cost(&self, ratio: f64) -> Option<f64> {
-        let room = 1.0 + self.beta / self.alpha * (1.0 - ratio.powf(-self.alpha));
-        Some(ratio * room.powf(-1.0 / self.beta)).filter(|cost| room > 0.0 && cost.is_finite())
+    /// The multiple of `flops` that a model `ratio` times the best size needs for the same loss.
+    pub fn size_cost(&self, ratio: f64, flops: f64) -> Option<f64> {
+        const HOPELESS: f64 = 1e12;
+        let loss = |params: f64, flops: f64| self.loss_within(params, flops / 6.0 / params, None);
+        let best = self.best_params(flops);
+        let reaches = |log_cost: f64| loss(ratio * best, flops * log_cost.exp()) <= loss(best, flops);
+        reaches(HOPELESS.ln()).then(|| boundary(HOPELESS.ln(), 0.0, reaches).exp())
     }
 }

@@ -90,7 +90,9 @@ impl Model {
         }
         let (allocation, mut notes) = match by_kaplans_fits {
             true => (self.kaplan_allocation(request, &planner, flops)?, Vec::new()),
-            false => (self.allocation(request, &planner, flops, aim)?, self.notes(request, &run)),
+            false => {
+                (self.allocation(request, &planner, flops, aim)?, self.notes(request, &planner.surface, &run))
+            }
         };
         let rivals = self.curves(&self.rival_constants).filter_map(|curve| self::planner(&curve, request));
         let rival_sizes =
@@ -195,9 +197,9 @@ impl Model {
         })
     }
 
-    fn notes(&self, request: &Request, run: &Point) -> Vec<String> {
+    fn notes(&self, request: &Request, surface: &Surface, run: &Point) -> Vec<String> {
         let mut notes = Vec::new();
-        if request.unique_tokens.is_some_and(|unique| run.tokens > unique) && self.law != Law::Repeated {
+        if request.unique_tokens.is_some_and(|unique| run.tokens > unique) && surface.repeats.is_none() {
             notes.push(
                 "Repeated tokens are discounted with Muennighoff et al.'s constants, not measured here."
                     .into(),

@@ -86,7 +86,7 @@ impl<'a> Problem<'a> {
     /// The minimum nearest a start that is already close.
     pub fn refine(&self, start: Theta, precision: Precision) -> Minimum {
         match precision {
-            Precision::Rough => descent::descend(self, start, 0.2, 1e-5),
+            Precision::Rough => descent::descend(self, start, 0.2, 1e-6),
             Precision::Full => {
                 // A fresh descent frees variables that left their bounds, and tightens the tolerance as the objective falls.
                 let mut best = descent::descend(self, start, 0.1, 1e-9);

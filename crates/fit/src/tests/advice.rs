@@ -169,6 +169,39 @@ fn a_table_of_repeats_gets_the_repeated_law() {
 }
 
 #[test]
+fn an_untuned_sweep_is_not_supported() {
+    let Some(shared) = Shared::find() else { return };
+    let verdicts = ["rw_base_long_kaplan_kaplan_train", "rw_tuned_short_const_standard_val"].map(|config| {
+        let runs = shared.runs("published/porian/isoflop_points.csv", &format!("config={config}"), &[]);
+        recommend(&runs, &Options::default(), &Request::new(Goal::Flops(1e21))).unwrap().verdict
+    });
+    assert_eq!(verdicts, [Verdict::Weak, Verdict::Supported]);
+}
+
+#[test]
+fn the_best_sizes_interval_holds_the_measured_one_at_30_times_the_compute() {
+    let Some(shared) = Shared::find() else { return };
+    for name in ["chinchilla", "llama3", "marin-comma", "marin-dclm", "porian-tuned"] {
+        let mut runs = shared.runs(&format!("forecast/{name}.csv"), "", &[]);
+        let slices =
+            analyze(&runs, &Options { resamples: 20, ..Options::default() }).unwrap().isoflop.unwrap();
+        let flops = slices.slices.last().unwrap().flops;
+        let measured = slices.scaling.unwrap().params_at(flops);
+        runs.retain(|run| run.flops <= flops / 29.0);
+        let advised = |options: &Options| {
+            recommend(&runs, options, &Request::new(Goal::Flops(flops))).unwrap().allocation.unwrap()
+        };
+        let (run, usual) = (advised(&Options::default()), advised(&with_law(Law::Chinchilla)));
+        println!(
+            "{name}: default {:.2}, chinchilla {:.2} times the measured size",
+            run.params / measured,
+            usual.params / measured
+        );
+        assert_eq!(run.params_interval.log_distance(measured), 0.0, "{name}");
+    }
+}
+
+#[test]
 fn bad_requests_name_their_fault() {
     let fault = |request: Request| besiroglu().recommend(&request).unwrap_err().to_string();
     assert!(fault(Request::new(Goal::Flops(f64::NAN))).contains("budget"));

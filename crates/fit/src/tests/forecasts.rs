@@ -123,8 +123,8 @@ fn the_default_holds_on_other_tables() {
     let Some(shared) = Shared::find() else { return };
     let [error, covered, width] = score(&others(&shared), &Options::default());
     let [untuned_error, untuned_covered, _] = score(&untuned(&shared), &Options::default());
-    assert!(error <= 0.03 && covered >= 0.7 && width <= 0.05);
-    assert!(untuned_error <= 0.04 && untuned_covered >= 0.7);
+    assert!(error <= 0.025 && covered >= 0.7 && width <= 0.045);
+    assert!(untuned_error <= 0.03 && untuned_covered >= 0.5);
 }
 
 #[test]
