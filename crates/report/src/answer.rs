@@ -72,16 +72,9 @@ impl Answer {
         advice: Recommendation,
         corpus_tokens: Option<f64>,
     ) -> Self {
-        let question = match request.goal {
-            Goal::Flops(flops) => format!("With {} FLOPs", scientific(flops)),
-            Goal::GpuHours { hours, .. } => format!("With {} GPU-hours", count(hours)),
-            Goal::Loss(target) => format!("To reach a loss of {}", significant(target, 4)),
-        };
         let headline = match &advice.allocation {
-            Some(run) => {
-                format!("{question}, train {} parameters on {} tokens.", count(run.params), count(run.tokens))
-            }
-            None => "These runs cannot say how large a model to train.".into(),
+            Some(run) => headline(request.goal, run),
+            None => "This fit cannot say how large a model to train.".into(),
         };
         let mut details = advice.allocation.as_ref().map_or(Vec::new(), |run| details(model, run));
         details.extend(advice.notes.iter().map(|note| sentence(note)));
@@ -89,11 +82,7 @@ impl Answer {
         Self {
             headline,
             verdict: advice.verdict,
-            meaning: if model.published.is_some() {
-                "These are a paper's constants: they hold for its data, tokenizer and recipe."
-            } else {
-                meaning(advice.verdict)
-            },
+            meaning: meaning(advice.verdict),
             reasons: advice.reasons.iter().map(|reason| sentence(&reason.message)).collect(),
             figures: advice.allocation.as_ref().map_or(Vec::new(), key_figures),
             details,
@@ -107,6 +96,23 @@ impl Answer {
                 .collect(),
             advice: advice.allocation.map(|run| (request, run)),
         }
+    }
+}
+
+fn headline(goal: Goal, run: &Allocation) -> String {
+    let advice = format!("train {} parameters on {} tokens", count(run.params), count(run.tokens));
+    match goal {
+        // Kaplan's law takes Cmin, which its run exceeds.
+        Goal::Flops(flops) if run.flops > 1.01 * flops => {
+            format!(
+                "For a nominal {} FLOPs, {advice}, which really costs {}.",
+                scientific(flops),
+                scientific(run.flops)
+            )
+        }
+        Goal::Flops(flops) => format!("With {} FLOPs, {advice}.", scientific(flops)),
+        Goal::GpuHours { hours, .. } => format!("With {} GPU-hours, {advice}.", count(hours)),
+        Goal::Loss(target) => format!("To reach a loss of {}, {advice}.", significant(target, 4)),
     }
 }
 

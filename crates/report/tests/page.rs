@@ -85,7 +85,9 @@ fn a_lone_run_no_run_and_a_published_law_each_get_a_page() {
     }
     for name in Model::PUBLISHED {
         let model = Model::published(name).unwrap();
-        assert!(render(&Report::new(*name, Subject::Law(&model))).html.contains(", train "));
+        let html = render(&Report::new(*name, Subject::Law(&model))).html;
+        assert!(html.contains(", train "));
+        assert_eq!(html.contains("which really costs"), *name == "kaplan");
     }
 }
 

@@ -90,7 +90,7 @@ fn parse_share(text: &str) -> anyhow::Result<f64> {
     Ok(share)
 }
 
-fn parse_vocab(text: &str) -> anyhow::Result<u64> {
+pub(super) fn parse_vocab(text: &str) -> anyhow::Result<u64> {
     let vocab = parse_positive(text)?;
     anyhow::ensure!(vocab.fract() == 0.0 && vocab <= 1e8, "a vocabulary is a whole number, at most 100M");
     Ok(vocab as u64)

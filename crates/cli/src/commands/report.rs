@@ -33,6 +33,9 @@ pub struct Args {
     /// The budget that the page answers for [default: ten times the largest run]
     #[arg(long, value_name = "C", value_parser = parse_positive, allow_hyphen_values = true)]
     flops: Option<f64>,
+    /// The vocabulary, if the table's N counts the output head, so that the shape leaves room for it
+    #[arg(long, value_name = "V", value_parser = super::recommend::parse_vocab, allow_hyphen_values = true)]
+    vocab: Option<u64>,
     /// The page's heading
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
@@ -74,7 +77,7 @@ impl Args {
             describe_study(&mut report, study, &study.finished().map_err(bad_input)?);
         }
         if let Some(model) = subject.model() {
-            let vocab = source.vocab();
+            let vocab = self.vocab.or(source.vocab());
             let goal = self.flops.map_or(default_request(model).goal, Goal::Flops);
             let request = report.request.insert(Request { vocab, ..Request::new(goal) });
             if self.flops.is_some() {
@@ -146,7 +149,7 @@ fn describe_study(report: &mut Report<'_>, study: &Study, results: &[JobResult])
     let (train, valid) = (count(data.train_tokens as f64), count(data.valid_tokens as f64));
     let facts = [
         ("Corpus", format!("{}: {train} tokens to train on and {valid} held out", plan.corpus.name)),
-        ("Tokenizer", format!("{}, with {} tokens", data.tokenizer, data.vocab)),
+        ("Tokenizer", format!("{}, with a vocabulary of {}", data.tokenizer, data.vocab)),
         (
             "Models",
             format!("{models}; parameters count the blocks' matrices and the output head, and FLOPs are 6ND"),

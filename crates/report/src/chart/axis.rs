@@ -93,10 +93,19 @@ impl Axis {
 
 /// At most `most` multiples of 1, 2 or 5 times a power of ten.
 fn even_ticks(start: f64, end: f64, most: usize) -> Vec<f64> {
-    let least_step = (end - start) / (most - 1) as f64;
-    let power = 10f64.powf(least_step.log10().floor());
-    let step = [1.0, 2.0, 5.0].into_iter().find(|size| size * power >= least_step).unwrap_or(10.0) * power;
-    ((start / step).ceil() as i64..=(end / step).floor() as i64).take(most).map(|i| i as f64 * step).collect()
+    let power = 10f64.powf(((end - start) / most as f64).log10().floor());
+    let multiples = |size: f64| {
+        let step = size * power;
+        ((start / step).ceil() as i64..=(end / step).floor() as i64)
+            .map(move |i| i as f64 * step)
+            .take(most + 1)
+    };
+    [1.0, 2.0, 5.0, 10.0, 20.0]
+        .map(multiples)
+        .into_iter()
+        .map(Vec::from_iter)
+        .find(|ticks| ticks.len() <= most)
+        .unwrap_or_default()
 }
 
 impl Ranged for Axis {
@@ -134,6 +143,8 @@ mod tests {
 
     use super::*;
 
+    const UNITS: [Unit; 5] = [Unit::Count, Unit::Flops, Unit::Loss, Unit::Multiple, Unit::Percent];
+
     proptest! {
         #![proptest_config(ProptestConfig {
             rng_seed: prop::test_runner::RngSeed::Fixed(1),
@@ -144,17 +155,20 @@ mod tests {
 
         #[test]
         fn any_range_gets_a_few_ticks_with_different_labels(
-            unit in prop::sample::select(&[Unit::Count, Unit::Flops, Unit::Loss, Unit::Multiple, Unit::Percent][..]),
+            unit in prop::sample::select(&UNITS),
             low in -1.0..3.0f64,
             span in -4.0..1.3f64,
+            most in 6..=8usize,
         ) {
             let values = [low, low + 10f64.powf(span)];
-            let values = values.map(|x| if unit == Unit::Percent { (x - low) - 0.3 * (values[1] - low) } else { 10f64.powf(x) });
-            let axis = Axis::around(unit, values.into_iter(), 7);
+            let across_zero = |x: f64| x - 0.7 * values[0] - 0.3 * values[1];
+            let values = values.map(|x| if unit == Unit::Percent { across_zero(x) } else { 10f64.powf(x) });
+            let axis = Axis::around(unit, values.into_iter(), most);
             let ticks = axis.ticks();
             let labels: HashSet<_> = ticks.iter().map(|&tick| unit.label(tick)).collect();
-            prop_assert!((2..=7).contains(&ticks.len()) && labels.len() == ticks.len(), "{ticks:?}");
-            prop_assert!(values.iter().chain(&ticks).all(|&value| (-1e-9..1.0 + 1e-9).contains(&axis.share(value))));
+            prop_assert!((2..=most).contains(&ticks.len()) && labels.len() == ticks.len(), "{ticks:?}");
+            let is_inside = |value: &f64| (-1e-9..1.0 + 1e-9).contains(&axis.share(*value));
+            prop_assert!(values.iter().chain(&ticks).all(is_inside));
         }
     }
 }

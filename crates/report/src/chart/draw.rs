@@ -13,9 +13,9 @@ use super::{Chart, Layer, Mark, axis::Axis, palette::INK};
 
 const WIDTH: i32 = 960;
 const PLOT_HEIGHT: i32 = 640;
-const LEGEND_ROW: i32 = 42;
+const LEGEND_ROW: i32 = 44;
 const SWATCH: i32 = 44;
-const FONT_SIZE: f64 = 28.0;
+const FONT_SIZE: f64 = 30.0;
 /// Beyond this many dots, those that fall on another are left out, which bounds a plot's size.
 const MOST_DOTS: usize = 1500;
 
@@ -62,7 +62,7 @@ impl Chart {
 
     fn draw_plot(&self, canvas: &Canvas<'_>) -> Drawn<()> {
         let points = || self.layers.iter().flat_map(|layer| &layer.points);
-        let x_axis = Axis::around(self.x.1, points().map(|point| point.0), 7);
+        let x_axis = Axis::around(self.x.1, points().map(|point| point.0), 6);
         let y_axis = Axis::around(self.y.1, points().map(|point| point.1), 8);
         let widest = y_axis.ticks().iter().map(|&tick| text_width(&self.y.1.label(tick))).max();
         let (plot_area, _) = canvas.split_vertically(PLOT_HEIGHT);
@@ -71,8 +71,8 @@ impl Chart {
             .margin_left(6)
             .margin_right(44)
             .margin_bottom(6)
-            .x_label_area_size(88)
-            .y_label_area_size(62 + widest.unwrap_or(0))
+            .x_label_area_size(92)
+            .y_label_area_size(66 + widest.unwrap_or(0))
             .build_cartesian_2d(x_axis, y_axis)?;
         plot.configure_mesh()
             .x_desc(self.x.0)

@@ -1,8 +1,6 @@
 //! Colours that stay apart for colour-blind readers and in grey print.
 
-use std::collections::BTreeMap;
-
-use plotters::style::{Color, RGBColor};
+use plotters::style::RGBColor;
 
 use super::{Layer, Mark, Point, Unit, extent};
 
@@ -52,14 +50,13 @@ impl Ramp {
         RGBColor(mix(0), mix(1), mix(2))
     }
 
-    /// Dots coloured by the value beside each.
+    /// Dots coloured by the value beside each. They are shuffled, so that no colour always lies on top.
     pub fn dots(&self, dots: impl Iterator<Item = (f64, Point)>) -> Vec<Layer> {
-        let mut by_color = BTreeMap::<_, Vec<Point>>::new();
-        for (value, point) in dots {
-            by_color.entry(self.color(value).rgb()).or_default().push(point);
-        }
-        let layer = |((red, green, blue), points)| Layer::new(Mark::Dots, RGBColor(red, green, blue), points);
-        by_color.into_iter().map(layer).collect()
+        let mut dots: Vec<_> = (0u32..).zip(dots).collect();
+        dots.sort_by_key(|(index, _)| index.wrapping_mul(0x9e37_79b9));
+        dots.into_iter()
+            .map(|(_, (value, point))| Layer::new(Mark::Dots, self.color(value), [point]))
+            .collect()
     }
 
     /// Layers that only add to the legend: `title`, then each value, or a few that span them.

@@ -35,9 +35,11 @@ pub(crate) fn best_params(material: &Material<'_>) -> Option<Plot> {
     Some(Plot {
         name: "best-params",
         title: "Best size",
-        caption: "Lines that agree are a good sign. The law's band is the 90% interval of its best size; a \
-                  regression's band is that of its slope alone."
-            .into(),
+        caption: caption(
+            material,
+            "Lines that agree are a good sign. The law's band is the 90% interval of its best size; a \
+             regression's band is that of its slope alone.",
+        ),
         chart: Chart { x: COMPUTE, y: PARAMS, layers: estimates(material, Side::Params)? },
     })
 }
@@ -46,11 +48,17 @@ pub(crate) fn best_tokens(material: &Material<'_>) -> Option<Plot> {
     Some(Plot {
         name: "best-tokens",
         title: "Best number of tokens",
-        caption: "The tokens that each estimate's size leaves room for. A point on the edge of the sizes \
-                  tried is left out of its regression."
-            .into(),
+        caption: caption(
+            material,
+            "The tokens that each estimate's size leaves room for. A point on the edge of the sizes tried is \
+             left out of its regression.",
+        ),
         chart: Chart { x: COMPUTE, y: TOKENS, layers: estimates(material, Side::Tokens)? },
     })
+}
+
+fn caption(material: &Material<'_>, with_runs: &str) -> String {
+    if material.analysis.is_some() { with_runs } else { "The band is the law's 90% interval." }.into()
 }
 
 fn estimates(material: &Material<'_>, side: Side) -> Option<Vec<Layer>> {

@@ -1,6 +1,6 @@
 //! Plots of the loss: during training, against compute, and across sizes at equal compute.
 
-use super::{COMPUTE, LOSS, Material, PARAMS, Plot, TOKENS};
+use super::{COMPUTE, Material, PARAMS, Plot, TOKENS};
 use crate::{
     Curve,
     chart::{
@@ -112,7 +112,7 @@ pub(crate) fn against_compute(material: &Material<'_>) -> Option<Plot> {
         name: "loss-against-compute",
         title: "Loss against compute",
         caption: caption.join(" "),
-        chart: Chart { x: COMPUTE, y: LOSS, layers },
+        chart: Chart { x: COMPUTE, y: material.loss_axis(), layers },
     })
 }
 
@@ -151,6 +151,6 @@ pub(crate) fn isoflop(material: &Material<'_>) -> Option<Plot> {
         name: "isoflop",
         title: "IsoFLOP slices",
         caption,
-        chart: Chart { x: PARAMS, y: LOSS, layers },
+        chart: Chart { x: PARAMS, y: material.loss_axis(), layers },
     })
 }

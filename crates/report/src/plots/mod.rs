@@ -30,7 +30,6 @@ pub(crate) const NAMES: [&str; 10] = [
 const COMPUTE: (&str, Unit) = ("Compute (FLOPs)", Unit::Flops);
 const PARAMS: (&str, Unit) = ("Parameters", Unit::Count);
 const TOKENS: (&str, Unit) = ("Training tokens", Unit::Count);
-const LOSS: (&str, Unit) = ("Loss (nats a token)", Unit::Loss);
 
 pub(crate) struct Plot {
     /// One of [`NAMES`].
@@ -66,6 +65,13 @@ impl<'a> Material<'a> {
             answer: answer.advice.as_ref().map(|(_, run)| run),
             best_runs: best_runs.unwrap_or_default(),
         }
+    }
+
+    /// Only our own runs and the papers' laws are known to be in nats.
+    fn loss_axis(&self) -> (&'static str, Unit) {
+        let in_nats =
+            !self.report.curves.is_empty() || self.model.is_some_and(|model| model.published.is_some());
+        (if in_nats { "Loss (nats a token)" } else { "Loss (in the table's unit)" }, Unit::Loss)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
 };
 
 pub(crate) fn back_test(material: &Material<'_>) -> Option<Plot> {
-    let model = material.model?;
+    let model = material.model.filter(|model| model.law.predicts_loss())?;
     let points = &model.backtest.as_ref()?.points;
     let (_, farthest) = extent(points.iter().map(|point| point.distance))?;
     let band = log_spaced(1.0, farthest, 24).filter_map(|distance| {
