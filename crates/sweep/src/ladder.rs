@@ -3,7 +3,7 @@
 use scalelab_model::ModelConfig;
 use scalelab_train::RunSpec;
 
-use crate::{Error, Recipe, Result, Settings, limits, preset::Family};
+use crate::{Error, Recipe, Result, ScheduleKind, Settings, limits, preset::Family};
 
 /// The fewest sizes and budgets that a preset plans: a law has five constants.
 const MIN_WIDTHS: usize = 4;
@@ -73,10 +73,16 @@ impl<'a> Ladder<'a> {
             return fault(&format!("tokens must list from 1 to {} budgets", limits::BUDGETS_A_JOB));
         }
         let recipes = ladder.recipes(MIN_WIDTHS);
-        if settings.time.is_some()
-            && ladder.is_stated()
-            && recipes.iter().all(|recipe| recipe.tokens.is_some())
+        let all = |holds: fn(&Recipe) -> bool| recipes.iter().all(holds);
+        if all(|own| own.schedule != Some(ScheduleKind::Cosine)) && !all(|own| own.cosine_floor.is_none()) {
+            return fault("cosine_floor needs schedule = \"cosine\"");
+        }
+        if all(|own| own.schedule == Some(ScheduleKind::Cosine))
+            && !all(|own| own.cooldown_fraction.is_none())
         {
+            return fault("cooldown_fraction needs schedule = \"cooldown\"");
+        }
+        if settings.time.is_some() && ladder.is_stated() && all(|own| own.tokens.is_some()) {
             return fault("a time has nothing to scale, because every model and its tokens are stated");
         }
         ladder.runs(&recipes, ladder.family.max_tokens).map(drop)

@@ -24,9 +24,9 @@
 //! let store = Store::at(folder.join("cache"));
 //! let devices: [Arc<dyn Backend>; 1] = [Arc::new(ReferenceDevice)];
 //! let draft = Draft::new(&Settings::read(&folder.join("study.toml"))?, &store, &devices)?;
-//! let study = Study::create(&folder.join("study"), draft)?;
+//! let study = Study::create(&folder.join("study"), &draft)?;
 //!
-//! let (data, stop) = (study.dataset(&store, None)?, AtomicBool::new(false));
+//! let (data, stop) = (study.dataset(&store, draft.corpus())?, AtomicBool::new(false));
 //! Local { study: &study, data: &data, devices: &devices, stop: &stop, observer: &|_, _| {} }.run(&[0, 1])?;
 //! study.write_runs()?;
 //! assert_eq!(std::fs::read_to_string(study.runs_path())?.lines().count(), 1 + 4);
@@ -58,6 +58,6 @@ pub use local::{Estimate, Event, Local};
 pub use plan::{DataInfo, FORMAT_VERSION, Job, Plan, Stage};
 pub use planner::Draft;
 pub use preset::Preset;
-pub use recipe::{PositionKind, RateRule, Recipe, TokenCount};
+pub use recipe::{PositionKind, RateRule, Recipe, ScheduleKind, TokenCount};
 pub use settings::{Settings, TimeSpan};
 pub use study::Study;

@@ -52,14 +52,18 @@ pub struct Estimate {
     pub seconds: Vec<f64>,
     /// The most bytes in use on any one device.
     pub memory: u64,
+    /// The bytes of the finished models' weights.
+    pub disk: u64,
 }
 
 impl Estimate {
     /// Times the real training step for about half a second.
     pub fn measure(runs: &[&RunSpec], devices: &[Arc<dyn Backend>]) -> Result<Self> {
         let memory = Memory::of(devices)?.peak(runs)?;
-        let speed = Speed::measure(runs, devices)?;
-        Ok(Self { seconds: runs.iter().map(|run| speed.seconds(run)).collect(), memory })
+        let speed = Speed::measure(runs, devices, Duration::ZERO)?;
+        let weights = |run: &&RunSpec| 4 * run.model.params().all * run.budgets.len() as u64;
+        let disk = runs.iter().map(weights).fold(0, u64::saturating_add);
+        Ok(Self { seconds: runs.iter().map(|run| speed.seconds(run)).collect(), memory, disk })
     }
 }
 
@@ -109,7 +113,10 @@ impl Local<'_> {
                         true
                     });
                 queue.give_back(device, ticket, !settled);
-                self.refresh_table(&table_due);
+                // Thousands of one-job processes must not each read every result.
+                if numbers.len() > 1 {
+                    self.refresh_table(&table_due);
+                }
                 next = queue.take(device, self.stop);
             }
         };

@@ -32,8 +32,8 @@ impl<'a> Memory<'a> {
         let roomiest = (0..needed.len()).max_by_key(|&device| self.usable[device]);
         let device = roomiest.ok_or_else(|| Error::Settings("there is no device to train on".into()))?;
         Err(Error::Settings(format!(
-            "the model of width {} with {} layers is too large for memory: it needs {:.2} GB, and {} has {:.2} GB \
-             to spare. Choose a smaller model, or a lower micro_batch in the study file",
+            "the model of width {} with {} layers is too large for memory: it needs {:.2} GB, and {} has \
+             {:.2} GB to spare. Choose a smaller model, or a lower micro_batch in the study file",
             run.model.d_model,
             run.model.layers,
             needed[device] as f64 / 1e9,

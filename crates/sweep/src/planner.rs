@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use scalelab_data::{Dataset, Store, Tokenizer, TokenizerSpec};
+use scalelab_data::{Corpus, Dataset, Store, Tokenizer, TokenizerSpec};
 use scalelab_model::Backend;
 use scalelab_ops::Precision;
 use scalelab_train::RunSpec;
@@ -18,10 +18,14 @@ use crate::{
 /// The share of a stated time that goes to training. The rest is for start-up, the fit and error.
 const TRAINING_SHARE: f64 = 0.9;
 
+/// A ladder whose runs all have fewer tokens a parameter than this is unlikely to contain the best size.
+const FEW_TOKENS_A_PARAMETER: f64 = 4.0;
+
 /// A plan that has no folder yet.
 #[derive(Debug)]
 pub struct Draft {
     pub(crate) plan: Plan,
+    corpus: Corpus,
     pub(crate) tokenizer: Tokenizer,
     pub(crate) precision: Option<Precision>,
 }
@@ -71,12 +75,17 @@ impl Draft {
         let seeded = |run: &RunSpec, seed: u64| RunSpec { seed, ..run.clone() };
         let jobs = runs.iter().flat_map(|run| settings.seeds().iter().map(move |&seed| seeded(run, seed)));
         plan.push_stage("ladder", jobs);
-        Ok(Self { plan, tokenizer, precision: settings.precision })
+        Ok(Self { plan, corpus, tokenizer, precision: settings.precision })
     }
 
     /// The plan.
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// The corpus that it was planned on.
+    pub fn corpus(&self) -> &Corpus {
+        &self.corpus
     }
 }
 
@@ -91,7 +100,7 @@ fn size_ladder(
         None => (ladder.by_preset()?, ladder.with_ample_text().by_preset()?),
         Some(time) => {
             let largest = ladder.largest_within(&Allowance::UNLIMITED)?;
-            let speed = Speed::measure(&largest.iter().collect::<Vec<_>>(), devices)?;
+            let speed = Speed::measure(&largest.iter().collect::<Vec<_>>(), devices, time.0)?;
             let limit = TRAINING_SHARE * time.0.as_secs_f64() / settings.seeds().len() as f64;
             let allowance = Allowance { limit, cost: &|run| speed.seconds(run) };
             let runs = ladder.largest_within(&allowance)?;
@@ -103,16 +112,30 @@ fn size_ladder(
             (runs, ladder.with_ample_text().largest_within(&allowance)?)
         }
     };
-    let longest =
-        |runs: &[RunSpec]| runs.iter().flat_map(|run| run.budgets.last().copied()).max().unwrap_or(0);
-    if runs.len() < wanted.len() || longest(&runs) < longest(&wanted) {
+    notes.extend(limits_of(&runs, &wanted, data.train.len()));
+    Ok(runs)
+}
+
+/// Says where `runs` fall short of what ample text would get, or of what a law needs.
+fn limits_of(runs: &[RunSpec], wanted: &[RunSpec], train_tokens: u64) -> Vec<String> {
+    let tokens = |run: &RunSpec| run.budgets.last().map_or(0.0, |&budget| budget as f64);
+    let longest = |runs: &[RunSpec]| runs.iter().map(tokens).fold(0.0, f64::max);
+    let mut notes = Vec::new();
+    if runs.len() < wanted.len() || longest(runs) < longest(wanted) {
         notes.push(format!(
-            "The corpus has only {} training tokens, so the ladder was fitted to it: its longest run has {} tokens, \
-             where a larger corpus would get {}.",
-            data.train.len(),
-            longest(&runs),
-            longest(&wanted),
+            "The corpus has only {:.1e} training tokens, so the ladder was fitted to it: its longest run has \
+             {:.1e} tokens, where a larger corpus would get {:.1e}.",
+            train_tokens as f64,
+            longest(runs),
+            longest(wanted),
         ));
     }
-    Ok(runs)
+    let ratio = runs.iter().map(|run| tokens(run) / run.model.params().body_head as f64).fold(0.0, f64::max);
+    if ratio < FEW_TOKENS_A_PARAMETER {
+        notes.push(format!(
+            "No run has more than {ratio:.2} tokens a parameter, and the best size usually lies at 10 or \
+             more. Longer runs, smaller models or a smaller vocabulary would give a firmer answer."
+        ));
+    }
+    notes
 }

@@ -87,7 +87,7 @@ impl Preset {
                 validation_windows: 256,
                 budgets: 6,
                 max_tokens: 1 << 29,
-                max_flops: 3e17,
+                max_flops: 2.5e17,
                 reach: 3,
                 taper: 4,
                 ..cpu

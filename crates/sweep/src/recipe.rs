@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{limits, preset::Family};
 
+const COSINE_FLOOR: f64 = 0.1;
+
 /// A model's shape and how it is trained. `docs/studies.md` gives each key's default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -48,9 +50,21 @@ pub struct Recipe {
     /// Steps over which the rate rises.
     pub warmup_steps: Option<u64>,
     /// How the rate falls.
-    pub schedule: Option<Schedule>,
-    /// AdamW's constants.
-    pub optimizer: Option<AdamW>,
+    pub schedule: Option<ScheduleKind>,
+    /// The part of a budget's steps that cools down.
+    pub cooldown_fraction: Option<f64>,
+    /// Where a cosine ends, as a part of the peak rate.
+    pub cosine_floor: Option<f64>,
+    /// The decay of AdamW's first moment.
+    pub beta1: Option<f64>,
+    /// The decay of its second moment.
+    pub beta2: Option<f64>,
+    /// Added to the root of the second moment.
+    pub epsilon: Option<f64>,
+    /// The decay of the matrices.
+    pub weight_decay: Option<f64>,
+    /// The largest gradient norm.
+    pub clip: Option<f64>,
     /// Held-out windows behind each loss.
     pub validation_windows: Option<usize>,
 }
@@ -63,6 +77,16 @@ pub enum PositionKind {
     Rotary,
     /// A trained table, as in GPT-2.
     Learned,
+}
+
+/// How the learning rate falls after the warm-up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ScheduleKind {
+    /// Constant, with a cooldown branch for each budget.
+    Cooldown,
+    /// Half a cosine wave for each budget.
+    Cosine,
 }
 
 /// The learning rate `rate · (width / d_model)^exponent`.
@@ -126,7 +150,13 @@ impl Recipe {
             rate_rule,
             warmup_steps: self.warmup_steps.or(base.warmup_steps),
             schedule: self.schedule.or(base.schedule),
-            optimizer: self.optimizer.or(base.optimizer),
+            cooldown_fraction: self.cooldown_fraction.or(base.cooldown_fraction),
+            cosine_floor: self.cosine_floor.or(base.cosine_floor),
+            beta1: self.beta1.or(base.beta1),
+            beta2: self.beta2.or(base.beta2),
+            epsilon: self.epsilon.or(base.epsilon),
+            weight_decay: self.weight_decay.or(base.weight_decay),
+            clip: self.clip.or(base.clip),
             validation_windows: self.validation_windows.or(base.validation_windows),
         }
     }
@@ -192,10 +222,23 @@ impl Recipe {
             init: self.init.unwrap_or(usual.init),
             batch,
             micro_batch: self.micro_batch,
-            optimizer: self.optimizer.unwrap_or(usual.optimizer),
+            optimizer: AdamW {
+                beta1: self.beta1.unwrap_or(usual.optimizer.beta1),
+                beta2: self.beta2.unwrap_or(usual.optimizer.beta2),
+                epsilon: self.epsilon.unwrap_or(usual.optimizer.epsilon),
+                weight_decay: self.weight_decay.unwrap_or(usual.optimizer.weight_decay),
+                clip: self.clip.unwrap_or(usual.optimizer.clip),
+            },
             rate,
             warmup_steps: self.warmup_steps.unwrap_or(family.warmup_steps.min(fewest_steps / 3)),
-            schedule: self.schedule.unwrap_or(usual.schedule),
+            schedule: match self.schedule {
+                Some(ScheduleKind::Cosine) => {
+                    Schedule::Cosine { floor: self.cosine_floor.unwrap_or(COSINE_FLOOR) }
+                }
+                _ => {
+                    self.cooldown_fraction.map_or(usual.schedule, |fraction| Schedule::Cooldown { fraction })
+                }
+            },
             unique_tokens: self.unique_tokens.map(|count| count.0),
             validation_windows: self.validation_windows.unwrap_or(family.validation_windows),
             ..usual

@@ -9,8 +9,8 @@ use crate::{Error, Result, Settings, Study};
 
 impl Study {
     /// Fails unless `settings` ask for this very study. A corpus or a tokenizer file may have moved, but
-    /// not changed.
-    pub fn check_same(&self, settings: &Settings, store: &Store) -> Result<()> {
+    /// not changed. Gives the corpus if `settings` name one, since it had to be read.
+    pub fn check_same(&self, settings: &Settings, store: &Store) -> Result<Option<Corpus>> {
         let (mut planned, mut asked) = (self.plan().settings.clone(), settings.stated());
         let mut compared_below = vec!["precision"];
         let mut other_tokenizer = false;
@@ -36,12 +36,12 @@ impl Study {
         if let Some(precision) = settings.precision {
             self.check_precision(precision)?;
         }
-        settings.corpus.as_ref().map_or(Ok(()), |name| self.corpus(store, Some(Path::new(name))).map(drop))
+        settings.corpus.as_ref().map(|name| self.corpus(store, Some(Path::new(name)))).transpose()
     }
 
-    /// The tokens that the study was planned on, from the recorded corpus or from its copy at `corpus`.
-    pub fn dataset(&self, store: &Store, corpus: Option<&Path>) -> Result<Dataset> {
-        let data = store.dataset(&self.corpus(store, corpus)?, &self.tokenizer()?)?;
+    /// The tokens that the study was planned on, from its [corpus](Self::corpus).
+    pub fn dataset(&self, store: &Store, corpus: &Corpus) -> Result<Dataset> {
+        let data = store.dataset(corpus, &self.tokenizer()?)?;
         if data.fingerprint() == self.plan().data.fingerprint {
             return Ok(data);
         }
@@ -50,7 +50,8 @@ impl Study {
         Err(Error::folder(self.folder(), problem))
     }
 
-    fn corpus(&self, store: &Store, name: Option<&Path>) -> Result<Corpus> {
+    /// The study's text, from where it was recorded or from its copy at `name`. Fails if it has changed.
+    pub fn corpus(&self, store: &Store, name: Option<&Path>) -> Result<Corpus> {
         let planned = &self.plan().corpus;
         let Some(name) = name else {
             return Ok(store.reopen(planned)?);
@@ -71,8 +72,8 @@ impl Study {
 
     fn different(&self, how: &str) -> Error {
         let problem = format!(
-            "it holds a different study: {how}. Choose another folder with --out, or continue that study with \
-             `scalelab run`"
+            "it holds a different study: {how}. Choose another folder with --out, or continue that study \
+             with `scalelab run`"
         );
         Error::folder(self.folder(), problem)
     }

@@ -6,14 +6,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use scalelab_model::{Backend, Transformer};
-use scalelab_ops::{Session, State};
+use scalelab_model::{Backend, StepTimer};
 use scalelab_train::RunSpec;
 
-use crate::{Result, memory::Memory};
+use crate::{
+    Result,
+    memory::{Memory, transformer},
+};
 
-/// How long each size is timed for.
-const WINDOW: Duration = Duration::from_millis(150);
+/// How long each size is timed for, at least and at most.
+const WINDOW: (Duration, Duration) = (Duration::from_millis(150), Duration::from_secs(1));
+/// Within those bounds, a size is timed for this share of the time that is being predicted.
+const WINDOW_SHARE: u32 = 200;
 /// The batch and the number of sessions are cut so that one step of all takes about this long at most.
 const STEP_SECONDS: f64 = 0.5;
 /// FLOPs a second until the first measurement: one slow core.
@@ -27,8 +31,10 @@ pub(crate) struct Speed {
 }
 
 impl Speed {
-    /// Times the smallest, the middle and the largest of `runs`, for a fraction of a second each.
-    pub fn measure(runs: &[&RunSpec], devices: &[Arc<dyn Backend>]) -> Result<Self> {
+    /// Times the smallest, the middle and the largest of `runs`, for longer if a plan of `stake`
+    /// will rest on the figures.
+    pub fn measure(runs: &[&RunSpec], devices: &[Arc<dyn Backend>], stake: Duration) -> Result<Self> {
+        let window = (stake / WINDOW_SHARE).clamp(WINDOW.0, WINDOW.1);
         let memory = Memory::of(devices)?;
         let mut sizes: Vec<&RunSpec> = runs.to_vec();
         sizes.sort_by_key(|run| run.model.flops_per_token().all);
@@ -48,13 +54,14 @@ impl Speed {
             let mut timed_sequences = 0;
             loop {
                 let sequences = ((STEP_SECONDS / (seconds * context)) as usize).max(1);
-                let probe = RunSpec { batch: run.batch.min(sequences), ..(*run).clone() };
+                let batch = run.batch.min(run.micro_batch.unwrap_or(usize::MAX)).min(sequences);
+                let probe = RunSpec { batch, ..(*run).clone() };
                 let places = memory.places(&probe, runs.len().min(sequences / probe.batch))?;
                 if places.len() * probe.batch <= 2 * timed_sequences {
                     break;
                 }
                 timed_sequences = places.len() * probe.batch;
-                seconds = 1.0 / tokens_a_second(&probe, run.cost().steps / 20, &places)?;
+                seconds = 1.0 / tokens_a_second(&probe, run.cost().steps / 20, window, &places)?;
             }
             speed.points.push((flops, seconds));
         }
@@ -78,37 +85,26 @@ impl Speed {
     }
 }
 
-/// Trains one copy of `run` on each of `places` at once, for at most about `max_steps`.
-fn tokens_a_second(run: &RunSpec, max_steps: u64, places: &[&dyn Backend]) -> Result<f64> {
-    let (model, spec) = (crate::memory::transformer(run)?, run.session());
-    let state = State::fresh(model.initial_params(run.init, 0));
-    let train = |session: &mut dyn Session, steps: usize| {
-        // Scattered ids: a constant one would be a best case for the embedding's gradient.
-        let ids =
-            (0..steps * spec.batch.ids()).map(|place| (place.wrapping_mul(7919) % run.model.vocab) as u32);
-        session.train(&ids.collect::<Vec<_>>(), &vec![1e-5; steps])
-    };
-    let warm = |device: &dyn Backend, model: &Transformer| {
-        let mut session = device.open(model, &spec)?;
-        session.load(&state)?;
-        train(session.as_mut(), 1)?;
-        Ok(session)
-    };
-    let sessions = side_by_side(places.iter(), |device| warm(*device, &model))?;
+/// Trains one copy of `run` on each of `places` at once, until `window` or `max_steps` is used up.
+fn tokens_a_second(run: &RunSpec, max_steps: u64, window: Duration, places: &[&dyn Backend]) -> Result<f64> {
+    let model = transformer(run)?;
+    let timers = side_by_side(places.iter(), |device| {
+        let mut timer = StepTimer::new(*device, &model, run.batch)?;
+        timer.train(1)?;
+        Ok(timer)
+    })?;
 
     let start = Instant::now();
-    // Each session stays open until all are done, or a CPU would lend its core to the others.
-    let timed = side_by_side(sessions.into_iter(), |mut session| {
+    let timed = side_by_side(timers.into_iter(), |mut timer| {
         let mut steps = 0;
-        while steps == 0 || (start.elapsed() < WINDOW && (steps as u64) < max_steps) {
-            let more = 1 + steps / 2;
-            train(session.as_mut(), more)?;
-            steps += more;
+        while steps == 0 || (start.elapsed() < window && (steps as u64) < max_steps) {
+            steps += timer.train(1 + steps / 6)?.len();
         }
-        Ok((steps, session))
+        // The timer is handed back so that closing its session is not timed.
+        Ok((steps, timer))
     })?;
     let steps: usize = timed.iter().map(|(steps, _)| steps).sum();
-    Ok((steps * spec.batch.tokens()) as f64 / start.elapsed().as_secs_f64())
+    Ok(steps as f64 * run.batch_tokens() as f64 / start.elapsed().as_secs_f64())
 }
 
 fn side_by_side<T: Send, U: Send>(

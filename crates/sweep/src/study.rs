@@ -58,7 +58,7 @@ impl Study {
 
     /// Makes `folder` the study of `draft`. If it has become a study meanwhile, gives that one, which the
     /// caller should [check](Self::check_same).
-    pub fn create(folder: &Path, draft: Draft) -> Result<Self> {
+    pub fn create(folder: &Path, draft: &Draft) -> Result<Self> {
         if let Some(study) = Self::find(folder)? {
             return Ok(study);
         }
@@ -70,7 +70,7 @@ impl Study {
             return Err(Error::folder(folder, problem));
         }
         fs::create_dir_all(folder).map_err(Error::io(folder))?;
-        let study = Self { folder: folder.to_owned(), plan: draft.plan };
+        let study = Self { folder: folder.to_owned(), plan: draft.plan.clone() };
         let _lock = study.lock()?;
         if let Some(other) = Self::find(folder)? {
             return Ok(other);

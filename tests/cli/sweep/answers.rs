@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use super::{Scratch, TINY};
-use crate::support::{json, stdout};
+use super::{Scratch, TINY, prose};
+use crate::support::{json, refusal, stdout};
 
 #[test]
 fn the_smoke_preset_goes_from_text_to_an_answer_and_a_report() {
     let scratch = Scratch::new("");
+    scratch.write("text.txt", &prose(1, 400_000));
     let sweep = "sweep --preset smoke --corpus text.txt";
     let first = scratch.command(sweep).output().unwrap();
     let (text, log) = (String::from_utf8(first.stdout).unwrap(), String::from_utf8(first.stderr).unwrap());
@@ -78,6 +79,7 @@ fn a_diverged_run_is_recorded_and_left_out_in_plain_sight() {
 #[test]
 fn too_few_runs_are_kept_and_the_reason_for_no_answer_is_given() {
     let scratch = Scratch::new(&TINY.replace("[8, 12, 16, 24]", "[8]").replace("4096, 8192, 16384", "2048"));
+    assert!(stdout(&mut scratch.command("plan study.toml --out s")).contains("0.73 tokens a parameter"));
     let text = stdout(&mut scratch.command("sweep study.toml --out s"));
     assert!(text.contains("No answer") && text.contains("runs.csv"), "{text}");
     assert_eq!(scratch.column("s", "status"), ["ok"]);
@@ -110,6 +112,6 @@ fn paths_are_relative_to_the_study_file_and_flags_override_it() {
     assert_eq!([&plan["data"]["vocab"], &plan["jobs"][0]["spec"]["seed"]], [300, 7]);
 
     scratch.write("deep/study.toml", TINY);
-    let message = crate::support::refusal(&mut scratch.command("plan deep/study.toml"));
+    let message = refusal(&mut scratch.command("plan deep/study.toml"));
     assert!(message.contains("deep") && message.contains("no such file"), "{message}");
 }

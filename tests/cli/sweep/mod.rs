@@ -1,5 +1,6 @@
 //! `sweep`, `plan`, `run` and `status`, each test in a scratch folder with a corpus in it.
 
+mod afterwards;
 mod answers;
 mod default_corpus;
 mod refusals;

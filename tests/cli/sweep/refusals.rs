@@ -20,14 +20,14 @@ fn a_faulty_study_file() {
     let many_seeds = format!("seeds = {:?}\n{TINY}", (0..30_000).collect::<Vec<_>>());
     let faults: [(String, &[&str]); 10] = [
         (format!("{TINY}learning_rate = 0.1"), &["study.toml", "line 12", "learning_rate"]),
-        (format!("{TINY}optimizer = {{ beta3 = 0.1 }}"), &["study.toml", "line 12", "beta3"]),
+        (format!("{TINY}rate_rule = {{ power = 0.1 }}"), &["study.toml", "line 12", "power"]),
         (format!("colour = 1{TINY}"), &["study.toml", "line 1", "colour"]),
         (TINY.replace("4096,", "-5,"), &["study.toml", "line 10", "number of tokens"]),
         (format!("{TINY}heads = 8"), &["study.toml", "8 heads do not divide a width of 12"]),
         (format!("{TINY}[[model]]\nd_model = 65536\nlayers = 200"), &["study.toml", "too large for memory"]),
         (
             format!(
-                "{TINY}[[model]]\nd_model = 131072\nd_mlp = 1048576\nlayers = 1024\nheads = 1\ncontext = 1024"
+                "{TINY}[[model]]\nd_model = 131072\nd_mlp = 1048576\nlayers = 1024\nheads = 1\ncontext = 512"
             ),
             &["too large for memory"],
         ),
@@ -39,6 +39,7 @@ fn a_faulty_study_file() {
         scratch.write("study.toml", &text);
         assert_refused(&scratch, "sweep study.toml", expected);
     }
+    assert_refused(&scratch, "sweep text.txt", &["text.txt is not a study file", "--corpus"]);
     assert_refused(&scratch, "sweep missing.toml", &["missing.toml"]);
 }
 

@@ -1,63 +1,61 @@
 //! Stopping, repeating and sharing a study.
 
 use std::{
-    fs,
-    process::{Child, Stdio},
+    fs::{self, File},
+    process::{Child, Command, Stdio},
     thread,
     time::Duration,
 };
 
 use super::{Scratch, TINY};
-use crate::support::{json, stdout};
+use crate::support::{json, refusal, stdout};
 
-/// Jobs that last long enough to be caught running.
-fn longer() -> String {
-    TINY.replace("16384]", "100_000]")
-}
-
-/// Starts a sweep into `s`, and returns once `is_time` holds for it.
-fn start_until(scratch: &Scratch, is_time: impl Fn(&[String]) -> bool) -> Child {
+/// Starts a sweep into `s`, and returns once its jobs have written `count` files called `name`.
+fn start_until(scratch: &Scratch, name: &str, count: usize) -> Child {
+    let log = File::create(scratch.path("log")).unwrap();
     let mut command = scratch.command("sweep study.toml --out s --threads 1");
-    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command.stdout(Stdio::null()).stderr(log).spawn().unwrap();
     loop {
-        let jobs = fs::read_dir(scratch.path("s/jobs")).into_iter().flatten().flatten();
-        let files = jobs.flat_map(|job| fs::read_dir(job.path()).unwrap().flatten());
-        if is_time(&files.map(|file| file.file_name().into_string().unwrap()).collect::<Vec<_>>()) {
+        let jobs = fs::read_dir(scratch.path("s/jobs")).unwrap();
+        let written = jobs.filter(|job| job.as_ref().unwrap().path().join(name).exists()).count();
+        if written >= count && scratch.read("log").contains("Estimate") {
             return child;
         }
-        assert!(child.try_wait().unwrap().is_none(), "the sweep ended too soon");
+        assert!(child.try_wait().unwrap().is_none(), "the sweep ended:\n{}", scratch.read("log"));
         thread::sleep(Duration::from_millis(2));
     }
 }
 
-fn how_many(files: &[String], name: &str) -> usize {
-    files.iter().filter(|file| *file == name).count()
-}
-
 #[test]
 fn a_study_that_is_killed_or_interrupted_resumes_to_the_same_bits() {
-    let scratch = Scratch::new(&longer());
+    let scratch = Scratch::new(&TINY.replace("16384]", "100_000]"));
     stdout(&mut scratch.command("sweep study.toml --out whole"));
 
-    for (file, count) in [("lock", 1), ("result.json", 1)] {
-        let mut child = start_until(&scratch, |files| how_many(files, file) >= count);
+    // The test holds one job, as another process would, so no sweep can end before its signal.
+    let plan = json(&mut scratch.command("plan study.toml --out s"));
+    let lock = format!("s/jobs/{}/lock", plan["jobs"][0]["id"].as_str().unwrap());
+    scratch.write(&lock, "");
+    let held = File::options().write(true).open(scratch.path(&lock)).unwrap();
+    held.lock().unwrap();
+
+    for name in ["weights-4096.safetensors", "result.json"] {
+        let mut child = start_until(&scratch, name, 1);
         child.kill().unwrap();
         child.wait().unwrap();
     }
     let status = json(&mut scratch.command("status s"));
-    assert!(status["done"].as_u64() >= Some(1) && status["waiting"].as_u64() >= Some(1), "{status}");
-    assert_eq!(status["running"], 0);
+    assert_eq!([&status["jobs"][0]["state"], &status["jobs"][3]["state"]], ["running", "done"]);
+    assert_eq!(status["running"], 1);
 
     if cfg!(unix) {
-        let done = status["done"].as_u64().unwrap() as usize;
-        let child = start_until(&scratch, |files| how_many(files, "weights-8192.safetensors") > done + 1);
-        stdout(std::process::Command::new("sh").args(["-c", "kill -INT $0", &child.id().to_string()]));
-        let output = child.wait_with_output().unwrap();
-        let log = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(1) && log.contains("same command to resume"), "{log}");
+        let mut child = start_until(&scratch, "weights-8192.safetensors", 3);
+        stdout(Command::new("sh").args(["-c", "kill -INT $0", &child.id().to_string()]));
+        let (status, log) = (child.wait().unwrap(), scratch.read("log"));
+        assert!(status.code() == Some(1) && log.contains("same command to resume"), "{log}");
         assert!(!scratch.column("s", "loss").is_empty());
     }
 
+    drop(held);
     stdout(&mut scratch.command("sweep study.toml --out s --threads 2"));
     assert_eq!(scratch.column("s", "loss"), scratch.column("whole", "loss"));
     assert!(scratch.files("s/jobs").keys().all(|path| !path.to_string_lossy().contains("resume")));
@@ -107,7 +105,7 @@ fn a_study_follows_its_corpus_to_a_new_place() {
     let scratch = Scratch::new(TINY);
     stdout(&mut scratch.command("plan study.toml --out s"));
     fs::rename(scratch.path("text.txt"), scratch.path("moved.txt")).unwrap();
-    assert!(crate::support::refusal(&mut scratch.command("run s")).contains("text.txt"));
+    assert!(refusal(&mut scratch.command("run s")).contains("text.txt"));
     stdout(&mut scratch.command("run s --job 0 --corpus moved.txt"));
     assert_eq!(json(&mut scratch.command("sweep study.toml --out s --corpus moved.txt"))["models"], 12);
 }

@@ -49,7 +49,9 @@ impl Args {
             )));
         }
         self.device.precision.map_or(Ok(()), |precision| study.check_precision(precision)).map_err(blame)?;
-        Machine::new(&self.device)?.train(&study, self.job, self.corpus.as_deref())?;
+        let machine = Machine::new(&self.device)?;
+        let moved = |path| machine.with_store(|store| study.corpus(store, Some(path)));
+        machine.train(&study, self.job, self.corpus.as_deref().map(moved).transpose()?)?;
 
         let Some(number) = self.job else {
             return self.answer.conclude(&study);

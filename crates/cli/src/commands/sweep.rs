@@ -22,7 +22,7 @@ impl Args {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let machine = Machine::new(&self.study.device)?;
         let (study, corpus) = self.study.open(&machine)?;
-        machine.train(&study, None, corpus.as_deref())?;
+        machine.train(&study, None, corpus)?;
         self.answer.conclude(&study)
     }
 }

@@ -43,7 +43,7 @@ impl Machine {
         result
     }
 
-    fn with_store<T>(&self, work: impl FnOnce(&Store) -> scalelab_sweep::Result<T>) -> anyhow::Result<T> {
+    pub fn with_store<T>(&self, work: impl FnOnce(&Store) -> scalelab_sweep::Result<T>) -> anyhow::Result<T> {
         self.prepare(work).map_err(blame)
     }
 

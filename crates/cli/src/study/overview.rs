@@ -33,7 +33,10 @@ pub(crate) struct Overview<'a> {
     jobs_left: usize,
     estimated_seconds: f64,
     estimated_memory_bytes: u64,
+    estimated_disk_bytes: u64,
     jobs: Vec<PlannedJob<'a>>,
+    #[serde(skip)]
+    only: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -89,7 +92,9 @@ impl<'a> Overview<'a> {
             jobs_left: left.len(),
             estimated_seconds: estimate.seconds.iter().fold(0.0, |sum, seconds| sum + seconds),
             estimated_memory_bytes: estimate.memory,
+            estimated_disk_bytes: estimate.disk,
             jobs,
+            only,
         })
     }
 
@@ -107,6 +112,7 @@ impl fmt::Display for Overview<'_> {
         let line = |label, text: String| section(label, [text]);
         let (train, valid) = (count(self.data.train_tokens as f64), count(self.data.valid_tokens as f64));
         let (models, jobs) = (counted(self.models, "model"), counted(self.jobs.len(), "job"));
+        let scope = self.only.map_or(jobs.clone(), |job| format!("job {job}"));
         let precision = self.precision.filter(|_| !self.devices.is_empty());
         let facts = [
             line("Study", self.study.display().to_string()),
@@ -117,20 +123,20 @@ impl fmt::Display for Overview<'_> {
                 precision.map(|precision| format!("{}, in {precision}", self.devices.join(" + "))),
             ),
             section("Notes", self.notes.iter().flat_map(|note| wrapped(&format!("- {note}")))),
-            line("Plan", format!("{models} from {jobs}, {} FLOPs", flops(self.flops))),
+            line("Plan", format!("{models} from {scope}, {} FLOPs", flops(self.flops))),
         ];
         f.write_str(&facts.concat())?;
         if self.jobs_left == 0 {
-            return f.write_str(&line("Done", "nothing is left to train".into()));
+            return f.write_str(&line("Done", "all of them are trained".into()));
         }
         let headings = ["job", "width", "layers", "params", "tokens", "batch", "rate", "seed", "FLOPs"];
         let resuming =
             (self.jobs_left < self.jobs.len()).then(|| format!("{} of {jobs} left", self.jobs_left));
-        let (time, megabytes) =
-            (duration(self.estimated_seconds), self.estimated_memory_bytes.div_ceil(1_000_000));
+        let time = duration(self.estimated_seconds);
+        let (memory, disk) = (size(self.estimated_memory_bytes), size(self.estimated_disk_bytes));
         f.write_str(&section("", job_table(&headings, self.jobs.iter().map(PlannedJob::cells))))?;
         f.write_str(&section("Resuming", resuming))?;
-        f.write_str(&line("Estimate", format!("{time} of training, {megabytes} MB of the device's memory")))
+        f.write_str(&line("Estimate", format!("{time} of training, {memory} of memory, {disk} of disk")))
     }
 }
 
@@ -150,6 +156,13 @@ impl PlannedJob<'_> {
             spec.seed.to_string(),
             flops(self.flops),
         ]
+    }
+}
+
+fn size(bytes: u64) -> String {
+    match bytes.div_ceil(1_000_000) {
+        megabytes @ ..1000 => format!("{megabytes} MB"),
+        megabytes => format!("{:.1} GB", megabytes as f64 / 1e3),
     }
 }
 

@@ -127,7 +127,7 @@ impl<'a> Training<'a> {
         let total = jobs.values().map(|job| job.estimated_seconds).sum();
         let bars = MultiProgress::new();
         let whole =
-            ProgressBar::new(BAR_LENGTH).with_style(style("{prefix:>20.bold} [{bar:28.green}] {msg}"));
+            ProgressBar::new(BAR_LENGTH).with_style(style("{prefix:>18.bold} [{bar:20.green}] {msg}"));
         let whole = bars.add(whole.with_prefix("all jobs"));
         let clock = Clock { start: Instant::now(), total, done: 0.0, inherited: 0.0 };
         let devices = overview.devices();
@@ -150,7 +150,7 @@ impl<'a> Training<'a> {
                 }
                 if job.bar.is_none() && self.job_bars < MOST_JOB_BARS {
                     let bar = ProgressBar::new(BAR_LENGTH)
-                        .with_style(style("{prefix:>20} [{bar:28}] {percent:>2}%"));
+                        .with_style(style("{prefix:>18} [{bar:20}] {percent:>2}%"));
                     job.bar = Some(self.bars.insert_before(&self.whole, bar.with_prefix(job.label.clone())));
                     self.job_bars += 1;
                 }
@@ -190,7 +190,7 @@ impl<'a> Training<'a> {
         let fraction = (self.clock.done / self.clock.total).min(1.0);
         let left = duration(self.clock.seconds_left(self.clock.start.elapsed().as_secs_f64()));
         let state =
-            format!("{:>2.0}%, {} of {} jobs, {left} left", 100.0 * fraction, self.ended, self.jobs.len());
+            format!("{:>2.0}%, {} of {} done, {left} left", 100.0 * fraction, self.ended, self.jobs.len());
         if let Some(news) = news {
             self.bars.suspend(|| say(news));
         }

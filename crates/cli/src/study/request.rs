@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use scalelab_data::Corpus;
 use scalelab_sweep::{Draft, Error, Preset, Settings, Study, TimeSpan};
 
 use super::{Machine, blame};
@@ -43,12 +44,11 @@ pub(crate) struct StudyArgs {
 }
 
 impl StudyArgs {
-    /// The study that these arguments stand for, planned now if it does not exist, and its corpus if one
-    /// was named.
-    pub fn open(&self, machine: &Machine) -> anyhow::Result<(Study, Option<PathBuf>)> {
+    /// The study that these arguments stand for, planned now if it does not exist, and its corpus if that
+    /// had to be read.
+    pub fn open(&self, machine: &Machine) -> anyhow::Result<(Study, Option<Corpus>)> {
         let settings = self.settings().map_err(blame)?;
         let folder = self.out.clone().unwrap_or_else(|| self.default_folder(&settings));
-        let corpus = settings.corpus.as_ref().map(PathBuf::from);
         let study = match Study::find(&folder).map_err(blame)? {
             Some(study) => study,
             None => {
@@ -56,16 +56,15 @@ impl StudyArgs {
                 let draft = machine.with_store(|store| {
                     Draft::new(&settings, store, devices).map_err(|error| self.name_file(error))
                 })?;
-                let planned = draft.plan().clone();
-                let study = Study::create(&folder, draft).map_err(blame)?;
+                let study = Study::create(&folder, &draft).map_err(blame)?;
                 // It differs only if another process made a study here first.
-                if *study.plan() == planned {
-                    return Ok((study, corpus));
+                if study.plan() == draft.plan() {
+                    return Ok((study, Some(draft.corpus().clone())));
                 }
                 study
             }
         };
-        machine.with_store(|store| study.check_same(&settings, store))?;
+        let corpus = machine.with_store(|store| study.check_same(&settings, store))?;
         Ok((study, corpus))
     }
 
@@ -79,7 +78,7 @@ impl StudyArgs {
             seeds: self.seed.map(|seed| vec![seed]),
             ..Settings::default()
         };
-        let file = self.file.as_deref().map(Settings::read).transpose()?.unwrap_or_default();
+        let file = self.file.as_deref().map(read_study_file).transpose()?.unwrap_or_default();
         let settings = flags.with_paths_from(Path::new("."))?.over(file);
         settings.check().map_err(|error| self.name_file(error))?;
         Ok(settings)
@@ -100,9 +99,24 @@ impl StudyArgs {
             Some(stem) => stem.to_string_lossy().into_owned(),
             None => settings.preset.unwrap_or_default().to_string(),
         };
-        // It is printed inside commands, so it must be safe to paste into a shell.
+        // People paste the name into commands, so it must need no quotes.
         let label: String =
             label.chars().take(40).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
         Path::new("studies").join(format!("{label}-{}", settings.digest()))
     }
+}
+
+/// A corpus or a study's folder in the file's place gets a hint, not a parser's complaint.
+fn read_study_file(path: &Path) -> Result<Settings, Error> {
+    let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
+    Settings::read(path).map_err(|error| {
+        if is_toml || !(path.is_file() || path.is_dir()) {
+            return error;
+        }
+        Error::Settings(format!(
+            "{} is not a study file in TOML: name a corpus with --corpus, and continue a study's folder \
+             with `scalelab run`",
+            path.display()
+        ))
+    })
 }

@@ -1,11 +1,9 @@
 //! Trains what is left of a study, until it is done or the user stops it.
 
-use std::{
-    path::Path,
-    sync::{Arc, Mutex, PoisonError, atomic::AtomicBool},
-};
+use std::sync::{Arc, Mutex, PoisonError, atomic::AtomicBool};
 
 use anyhow::bail;
+use scalelab_data::Corpus;
 use scalelab_sweep::{Local, Study};
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
@@ -19,16 +17,18 @@ use super::{
 };
 
 impl Machine {
-    /// Shows the plan, then brings job number `only`, or every job, to a result. `corpus` is where the text
-    /// is now, if that was said.
-    pub fn train(&self, study: &Study, only: Option<usize>, corpus: Option<&Path>) -> anyhow::Result<()> {
+    /// Shows the plan, then brings job number `only`, or every job, to a result. `corpus` is the study's, if
+    /// it is open already.
+    pub fn train(&self, study: &Study, only: Option<usize>, corpus: Option<Corpus>) -> anyhow::Result<()> {
         let overview = Overview::measure(study, only, self)?;
         let numbers: Vec<usize> = overview.unfinished().map(|job| job.job).collect();
         if numbers.is_empty() {
             say(overview);
             return Ok(());
         }
-        let data = self.with_store(|store| study.dataset(store, corpus))?;
+        let data = self.with_store(|store| {
+            study.dataset(store, &corpus.map_or_else(|| study.corpus(store, None), Ok)?)
+        })?;
         let devices = self.devices(study.precision().map_err(blame)?)?;
         let stop = stop_on_signals()?;
         say(&overview);
@@ -52,7 +52,7 @@ impl Machine {
         }
         match failures.first() {
             Some((job, cause)) => bail!(
-                "{} failed, and the finished ones are kept. Run the same command to try again. Job {job}: {cause}",
+                "{} failed; the rest are kept. Run the same command to try again. Job {job}: {cause}",
                 counted(failures.len(), "job")
             ),
             None => bail!("stopped with {} left. Run the same command to resume", counted(left, "job")),

@@ -1,4 +1,5 @@
 use proptest::prelude::*;
+use scalelab_train::Schedule;
 
 use super::*;
 use crate::Preset;
@@ -44,8 +45,9 @@ fn the_gpu_preset_spans_1m_to_100m_parameters_on_ample_text() {
     let params: Vec<u64> = runs.iter().map(|run| run.model.params().body_head / 1_000_000).collect();
     assert_eq!(params, [1, 3, 6, 10, 16, 29, 50, 100]);
     assert!(runs.iter().all(|run| run.model.context == 1024 && run.budgets.len() >= 3));
-    assert!(runs[7].budgets.last() < runs[0].budgets.last());
-    assert!(flops(&runs) <= 3e17);
+    let millions: Vec<u64> = runs.iter().map(|run| run.budgets.last().unwrap() / 1_000_000).collect();
+    assert_eq!(millions, [386, 386, 386, 386, 386, 193, 96, 96]);
+    assert!(flops(&runs) <= 2.5e17);
     assert_eq!(widths(&ladder("preset = 'gpu'", 50_257, 2_450_000).unwrap()), [32, 64, 128, 192]);
 }
 
@@ -72,14 +74,20 @@ fn a_model_overrides_the_recipe_in_either_form_of_a_key() {
         heads = 4
         mlp_ratio = 2
         rate = 0.003
+        beta2 = 0.95
         [[model]]
         d_model = 64
         head_size = 32
         d_mlp = 100
+        clip = 2
+        schedule = 'cosine'
         rate_rule = { rate = 0.01, width = 16, exponent = 0.5 }";
     let runs = ladder(text, 300, 1 << 20).unwrap();
     let seen: Vec<_> = runs.iter().map(|run| (run.model.heads, run.model.d_mlp, run.rate)).collect();
     assert_eq!(seen, [(4, 64, 0.003), (2, 100, 0.005)]);
+    let seen: Vec<_> =
+        runs.iter().map(|run| (run.optimizer.beta2, run.optimizer.clip, run.schedule)).collect();
+    assert_eq!(seen, [(0.95, 1.0, Schedule::default()), (0.95, 2.0, Schedule::Cosine { floor: 0.1 })]);
     assert!(runs.iter().all(|run| run.budgets == [10_000, 20_000] && run.model.vocab == 300));
 }
 
@@ -102,6 +110,8 @@ fn each_fault_is_named() {
         ("recipe.mlp_ratio = nan", "d_mlp is 0"),
         ("recipe.tokens = []", "tokens must list"),
         ("recipe.tokens = [100]", "one batch of 1024"),
+        ("recipe.cosine_floor = 0", "cosine_floor needs"),
+        ("recipe = { schedule = 'cosine', cooldown_fraction = 0.1 }", "cooldown_fraction needs"),
         ("max_epochs = -1", "max_epochs must be"),
         ("time = '1m'\nwidths = [8]\nrecipe.tokens = [1e4]", "nothing to scale"),
         ("widths = [8]\nrecipe.tokens = [2.5e6]", "max_epochs = 3"),
