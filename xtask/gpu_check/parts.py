@@ -5,9 +5,11 @@ import json
 import math
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from processes import BUNDLE, PartFailed, Peer, Process
@@ -36,6 +38,11 @@ LADDER = tuple(
 )
 SEEDS = 4
 REHEARSAL_SHAPES = ((16, 32, 1, 1, 64, 16, 2),)
+REHEARSAL_STUDY = """
+tokenizer = "bytes"
+widths = [8, 16, 24]
+recipe = { layers = 1, context = 32, batch = 4, tokens = [1024, 2048], validation_windows = 16 }
+"""
 
 
 @dataclass
@@ -196,7 +203,7 @@ def start_ladder_peers(check: Check) -> None:
 
 def ladder(check: Check, deadline: float) -> Iterator[Row]:
     """Our wall-clock time, set-up included, against PyTorch's steady steps alone."""
-    shapes, step_count = check.shapes(LADDER), 8 if check.rehearsal else 2000
+    shapes, step_count = check.shapes(LADDER), 64 if check.rehearsal else 2000
     command = [SCALELAB, "train-ladder", "--steps", str(step_count), "--seeds", str(SEEDS)]
     command += [joined(shape, ",") for shape in shapes]
     ours = json.loads(check.run("ladder", deadline, *command))["seconds"]
@@ -213,17 +220,27 @@ def ladder(check: Check, deadline: float) -> Iterator[Row]:
         yield Row(f"{work}; PyTorch {label}", ours, peer, target, peer is None, "; ".join(notes))
 
 
-def sweep(check: Check, deadline: float) -> Iterator[Row]:
-    study = check.out / "study"
-    shutil.rmtree(study, ignore_errors=True)
-    preset = "smoke" if check.rehearsal else "cpu"
-    options = ("--preset", preset, "--device", "cuda", "--corpus", BUNDLE / "corpus.txt")
-    before = time.monotonic()
-    check.run("sweep", deadline, SCALELAB, "sweep", *options, "--out", study)
-    seconds = time.monotonic() - before
-    with (study / "runs.csv").open(newline="") as table:
+def sweep(options: str, check: Check, deadline: float) -> Iterator[Row]:
+    command = [SCALELAB, "sweep", "--device", "cuda", "--corpus", str(BUNDLE / "corpus.txt")]
+    if check.rehearsal:
+        (check.out / "tiny.toml").write_text(REHEARSAL_STUDY)
+    command += [str(check.out / "tiny.toml")] if check.rehearsal else options.split()
+    kept = check.out / f"sweep-{options.split()[1]}"
+    # The weights are large, so only the table and the report are kept.
+    with tempfile.TemporaryDirectory() as folder:
+        study, before = Path(folder) / "study", time.monotonic()
+        check.run("sweep", deadline, *command, "--out", study)
+        seconds = time.monotonic() - before
+        shutil.copy(study / "report.html", kept.with_suffix(".html"))
+        shutil.copy(study / "runs.csv", kept.with_suffix(".csv"))
+    with kept.with_suffix(".csv").open(newline="") as table:
         runs = list(csv.DictReader(table))
-    losses = [float(run["loss"] or "nan") for run in runs]
-    failed = not all(map(math.isfinite, losses)) or not (study / "report.html").exists()
-    note = f"{len(runs)} models, losses {min(losses):.3f} to {max(losses):.3f}"
-    yield Row(f"`sweep --preset {preset}`", seconds, failed=failed, note=note)
+    losses = [float(run["loss"]) for run in runs if run["status"] == "ok"]
+    note = f"{len(losses)} of {len(runs)} models trained, to losses of {min(losses):.3f} to {max(losses):.3f}"
+    yield Row(f"sweep {options}", seconds, failed=len(losses) < len(runs), note=note)
+
+
+def sweeps(check: Check, deadline: float) -> Iterator[Row]:
+    # GPT-2's tokenizer, the preset's own, would need the network.
+    for options in ("--preset cpu", "--preset gpu --tokenizer bpe:4096 --time 15s"):
+        yield from guarded(f"sweep {options}", partial(sweep, options, check, deadline))

@@ -42,8 +42,8 @@ PARTS = {
     "racecheck": Part(partial(parts.sanitizer, "racecheck"), 150, timed=False),
     "steps": Part(parts.steps, 90, start_peers=parts.start_step_peers),
     "ladder": Part(parts.ladder, 60, start_peers=parts.start_ladder_peers),
-    "kernels": Part(parts.kernels, 70, start_peers=parts.start_kernel_peers),
-    "sweep": Part(parts.sweep, 70),
+    "kernels": Part(parts.kernels, 100, start_peers=parts.start_kernel_peers),
+    "sweep": Part(parts.sweeps, 90),
 }
 
 
@@ -53,7 +53,9 @@ def parse_args() -> argparse.Namespace:
     )
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS), help="run these parts")
     parser.add_argument("--no-peers", action="store_true", help="time scalelab alone, without PyTorch")
-    parser.add_argument("--out", type=Path, default=Path("gpu-check-results"), help="for logs")
+    parser.add_argument(
+        "--out", type=Path, default=Path("gpu-check-results"), help="for the table and logs.zip"
+    )
     parser.add_argument(
         "--rehearse", action="store_true", help="tiny sizes, PyTorch on the CPU: for the emulator"
     )
@@ -117,6 +119,8 @@ def main() -> int:
             process.stop()
     table = f"{machine(check)}\n\n{render(rows)}\n"
     (args.out / "table.md").write_text(table)
+    shutil.make_archive(str(check.out), "zip", check.out)
+    shutil.rmtree(check.out)
     print(table, end="")
     return int(any(row.failed for row in rows))
 
