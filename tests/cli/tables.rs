@@ -199,6 +199,7 @@ fn published_laws_use_their_papers_constants() {
     }
     assert_has(&stdout(&mut command("fit", "published:besiroglu", "")), &["1.8172", "alpha"]);
     assert_has(&refusal(&mut command("fit", "published:nobody", "")), &["hoffmann"]);
+    assert_has(&refusal(&mut command("fit", "kaplan", "")), &["published:kaplan"]);
     assert_has(&refusal(&mut command("fit", "published:kaplan", "--law tied")), &["a published law"]);
 }
 

@@ -160,6 +160,11 @@ impl SourceArgs {
     }
 
     fn table_path(&self) -> anyhow::Result<PathBuf> {
+        if let Some(name) =
+            Model::PUBLISHED.iter().find(|name| self.path == Path::new(name) && !self.path.exists())
+        {
+            return Err(bad_input(anyhow!("there is no file {name}; the paper's law is published:{name}")));
+        }
         if self.is_stdin() || !self.path.is_dir() {
             return Ok(self.path.clone());
         }

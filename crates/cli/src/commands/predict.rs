@@ -77,7 +77,9 @@ impl Args {
         };
         let input = open_input(path)?;
         let (points, summary) = input.points(&self.source.read_options()).map_err(bad_input)?;
-        let remarks = summary.warnings.iter().chain(&summary.notes);
-        Ok((points, remarks.map(|remark| format!("{}: {remark}", input.name())).collect()))
+        for note in &summary.notes {
+            eprintln!("note: {}: {note}", input.name());
+        }
+        Ok((points, summary.warnings.iter().map(|warning| format!("{}: {warning}", input.name())).collect()))
     }
 }

@@ -25,7 +25,8 @@ pub(super) fn read(text: &str) -> Result<Grid, Problem> {
         let (lines, title) = (counted(above.len(), "line"), excerpt(&first.text()));
         grid.notes.push(format!("passed over {lines} above the header, from `{title}`"));
     }
-    let header = records.next().ok_or(Problem::NoHeader)??;
+    let mut header = records.next().ok_or(Problem::NoHeader)??;
+    header.name_blanks_from(&above);
     let columns = header.cells.len();
     let mut body = Body::new(grid, header)?;
     for record in records {

@@ -34,6 +34,16 @@ impl Record {
         self.cells.first().is_some_and(|cell| number::starts_comment(cell))
     }
 
+    /// Names a header's blank cells from the lines above, as pandas spreads `loss` and `mean` over two.
+    pub fn name_blanks_from(&mut self, above: &[Self]) {
+        let is_level = |record: &&Self| record.cells.len() == self.cells.len() && record.cells[0].is_empty();
+        let levels: Vec<_> = above.iter().filter(is_level).collect();
+        for (at, cell) in self.cells.iter_mut().enumerate().filter(|(_, cell)| cell.is_empty()) {
+            let parts: Vec<_> = levels.iter().map(|level| level.cells[at].as_str()).collect();
+            *cell = parts.join(" ").trim().into();
+        }
+    }
+
     pub fn text(&self) -> String {
         self.cells.iter().filter(|cell| !cell.is_empty()).cloned().collect::<Vec<_>>().join(", ")
     }

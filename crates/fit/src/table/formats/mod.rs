@@ -9,7 +9,9 @@ mod parquet;
 use super::{error::Problem, grid::Grid};
 
 /// The first bytes of files that people mistake for tables.
-const OTHER_FORMATS: [(&[u8], &str); 4] = [
+const OTHER_FORMATS: [(&[u8], &str); 6] = [
+    (b"<!DOCTYPE", "a web page"),
+    (b"<!doctype", "a web page"),
     (b"PK\x03\x04", "a workbook or another zip archive"),
     (b"\xD0\xCF\x11\xE0", "an old Excel workbook"),
     (b"\x1F\x8B", "compressed with gzip"),

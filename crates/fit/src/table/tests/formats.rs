@@ -26,6 +26,10 @@ fn pandas_r_numpy_and_markdown_change_nothing() {
     assert_clean(each_line(
         |number, line| if number == 0 { line.into() } else { format!("\"{number}\",{line}") },
     ));
+    assert_clean(
+        with_columns("std|0.1|0.1|0.2|0.1")
+            .replace("params,tokens,loss,std", ",,loss,loss\n,,mean,std\nparams,tokens,,"),
+    );
     assert_clean(format!("# {CLEAN}"));
     assert_clean(format!("# {}", CLEAN.replace(',', " ")));
     assert_clean(
