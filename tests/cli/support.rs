@@ -57,6 +57,7 @@ pub fn python_script(name: &str) -> Option<Command> {
 }
 
 /// Says that the test is skipped if `found` is `None`; where everything must be present, fails.
+#[expect(clippy::explicit_write, reason = "the test harness captures `eprintln!`")]
 pub fn or_skip<T>(found: Option<T>, what: &str) -> Option<T> {
     use std::io::Write;
     if found.is_none() {
