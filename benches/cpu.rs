@@ -4,6 +4,8 @@
 //! `SCALELAB_SIMD` forces a level.
 
 mod calls;
+#[cfg(target_arch = "x86_64")]
+mod peak;
 
 use std::{env, time::Duration};
 
@@ -138,6 +140,10 @@ fn main() -> Result<()> {
     CpuOps::new(level, None)?;
     let mut bench = Bench { criterion, level };
 
+    #[cfg(target_arch = "x86_64")]
+    for (kind, flops, run) in peak::loops() {
+        bench.time(("peak", kind), &[1], flops, || run);
+    }
     for sizes in LINEAR {
         for (name, backward) in [("linear", false), ("linear_backward", true)] {
             let flops = (1 + usize::from(backward)) * 2 * sizes.iter().product::<usize>();
