@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::run::Quantity;
 use crate::stats::{Interval, Line, levels, mean};
 use crate::{Point, Reason, Run};
 
@@ -57,7 +58,7 @@ pub(crate) fn slice_around(params: f64, flops: f64) -> Vec<Point> {
 /// Why no law could tell size from data on these runs, whatever their losses.
 pub(crate) fn flaws(rows: &[&Run]) -> Vec<Reason> {
     let mut found = Vec::new();
-    let quantities: [(_, fn(&Run) -> f64); 3] = [
+    let quantities: [(_, Quantity); 3] = [
         ("model sizes", |run| run.params),
         ("token counts", |run| run.tokens),
         ("compute budgets", Run::compute),

@@ -37,6 +37,9 @@ pub struct Run {
     pub budget: Option<f64>,
 }
 
+/// One of a run's numbers.
+pub(crate) type Quantity = fn(&Run) -> f64;
+
 impl Run {
     /// A run that cost 6ND, with nothing optional known.
     pub fn new(params: f64, tokens: f64, loss: f64) -> Self {

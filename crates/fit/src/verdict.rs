@@ -6,6 +6,7 @@ use crate::backtest::Backtest;
 use crate::design::flaws;
 use crate::fitting::{Sample, Solution};
 use crate::laws::{EXPONENT, Surface};
+use crate::run::Quantity;
 use crate::stats::{Line, mean, quantile, weighted_mean};
 use crate::{Law, Run};
 
@@ -66,12 +67,7 @@ pub(crate) fn worst(reasons: &[Reason]) -> Verdict {
 }
 
 /// The slope of log loss in the logarithm of `of`, with `other` held fixed. No law and no prior comes into it.
-fn partial_slope(
-    rows: &[&Run],
-    weights: &[f64],
-    of: fn(&Run) -> f64,
-    other: fn(&Run) -> f64,
-) -> Option<Line> {
+fn partial_slope(rows: &[&Run], weights: &[f64], of: Quantity, other: Quantity) -> Option<Line> {
     let points: Vec<_> =
         rows.iter().zip(weights).map(|(run, &weight)| (other(run).ln(), of(run).ln(), weight)).collect();
     let shared = Line::through(&points)?;
@@ -82,7 +78,6 @@ fn partial_slope(
 
 /// Whether each of the two terms does anything across the table.
 fn idle_terms(sample: &Sample, solution: &Solution, surface: &Surface) -> Vec<Reason> {
-    type Quantity = fn(&Run) -> f64;
     let (params, tokens): (Quantity, Quantity) = (|run| run.params, |run| run.tokens);
     let terms = [
         ("model size", params, tokens, surface.alpha, (2.0, 1.0)),

@@ -18,6 +18,15 @@ const MANY_EPOCHS: f64 = 16.0;
 pub(super) const NEED_RUNS: [&str; 7] =
     ["far", "wide", "rival-fits", "not-bracketed", "no-backtest", "poor-backtest", "near-floor"];
 
+/// A positive number, with no more digits than a sentence needs.
+fn rounded(x: f64) -> String {
+    match x {
+        0.1..10.0 => format!("{x:.1}"),
+        10.0..1e5 => format!("{x:.0}"),
+        _ => format!("{x:.1e}"),
+    }
+}
+
 fn graded(code: &str, value: f64, (weak, refused): (f64, f64), message: String) -> Option<Reason> {
     match value {
         _ if value <= weak => None,
@@ -40,7 +49,7 @@ pub(super) fn about(
     let epochs = run.epochs.filter(|_| model.law != Law::Repeated).unwrap_or(1.0);
     let ratios = support.tokens_per_param;
     let outside = |ratio: f64| ratios.log_distance(ratio).exp();
-    let range = format!("the table's {:.1} to {:.1}", ratios.low, ratios.high);
+    let range = format!("the table's {} to {}", rounded(ratios.low), rounded(ratios.high));
 
     // The table must straddle the best size at its own largest budget; beyond that, the ratio may drift.
     let own_best =
@@ -50,14 +59,15 @@ pub(super) fn about(
         outside(own_best),
         OUTSIDE,
         format!(
-            "The law's best split has {own_best:.1} tokens a parameter, outside {range}, so no run brackets it."
+            "The law's best split has {} tokens a parameter, outside {range}, so no run brackets it.",
+            rounded(own_best)
         ),
     );
     let unusual = graded(
         "unseen-ratio",
         outside(run.tokens_per_param),
         (3.0, never),
-        format!("This run has {:.1} tokens a parameter, far outside {range}.", run.tokens_per_param),
+        format!("This run has {} tokens a parameter, far outside {range}.", rounded(run.tokens_per_param)),
     );
     // A table may count in billions, and then a fraction of one is a real size.
     let one = (support.params.low.min(support.tokens.low) / 1e3).min(1.0);
@@ -68,14 +78,20 @@ pub(super) fn about(
         )
     });
     [
-        graded("far", distance, (FAR, never), format!("The budget is {distance:.0} times {side} run.")),
-        graded("wide", width, WIDE, format!("The best size is uncertain by a factor of {width:.0}.")),
+        graded(
+            "far",
+            distance,
+            (FAR, never),
+            format!("The budget is {} times {side} run.", rounded(distance)),
+        ),
+        graded("wide", width, WIDE, format!("The best size is uncertain by a factor of {}.", rounded(width))),
         graded(
             "rival-fits",
             rivalry,
             (RIVALRY, RIVALRY),
             format!(
-                "Fits that match the table equally well differ by a factor of {rivalry:.1} in the best size."
+                "Fits that match the table equally well differ by a factor of {} in the best size.",
+                rounded(rivalry)
             ),
         ),
         bracket.or(unusual),
@@ -84,7 +100,8 @@ pub(super) fn about(
             epochs,
             (MANY_EPOCHS, never),
             format!(
-                "The run takes {epochs:.0} epochs, and the table does not measure what so many are worth."
+                "The run takes {} epochs, and the table does not measure what so many are worth.",
+                rounded(epochs)
             ),
         ),
         graded(

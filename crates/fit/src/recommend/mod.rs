@@ -224,7 +224,11 @@ impl Model {
             return Vec::new();
         }
         let range = self.support.flops;
-        let flops = if flops < range.low { flops } else { range.high.max(flops / doubts::FAR) };
+        let flops = if flops < range.low {
+            range.low.min(flops * doubts::FAR)
+        } else {
+            range.high.max(flops / doubts::FAR)
+        };
         // A best size far outside the table is not to be trusted even for this, so the slice steps towards it.
         let ratios = self.support.tokens_per_param;
         let ratio =

@@ -34,7 +34,9 @@ impl Planner {
         if self.served_tokens == 0.0 && self.unique_tokens.is_none_or(|unique| 6.0 * free * unique >= flops) {
             return self.run(free, flops);
         }
-        let largest = (free * 1e3).min(flops / (2.0 * self.served_tokens)).ln();
+        // Serving only ever shrinks the best model, and so do repeats under the published discounts.
+        let ceiling = if self.surface.repeats.is_some() { free * 1e3 } else { free };
+        let largest = ceiling.min(flops / (2.0 * self.served_tokens)).ln();
         self.run(argmin(largest - 16.0, largest, |n| self.loss(self.run(n.exp(), flops))).exp(), flops)
     }
 

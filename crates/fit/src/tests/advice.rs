@@ -62,6 +62,7 @@ fn scarce_data_favours_more_epochs_on_a_smaller_model() {
     let (free, ample, scarce) = (allocate(&besiroglu(), Goal::Flops(1e22)), within(1e13), within(25e9));
     assert_eq!((ample.params, ample.loss), (free.params, free.loss));
     assert!(scarce.loss > free.loss && scarce.params < free.params && scarce.epochs.unwrap() > 7.0);
+    assert!(within(1e8).params < scarce.params);
     for factor in [0.97, 1.03] {
         let other =
             Point { unique_tokens: Some(25e9), ..Point::new(scarce.params * factor, scarce.tokens / factor) };
@@ -84,7 +85,6 @@ fn the_ladder_supports_budgets_up_to_100_times_its_own() {
     assert_near(isoflop.scaling.unwrap().exponent.value, 0.5, 0.2);
     let advise = |times: f64| analysis.model.recommend(&Request::new(Goal::Flops(3.3e12 * times))).unwrap();
     for advice in [10.0, 100.0].map(advise) {
-        println!("{advice:?}");
         assert_eq!(advice.verdict, Verdict::Supported);
         assert!((10.0..30.0).contains(&advice.allocation.unwrap().tokens_per_param));
     }
@@ -163,7 +163,6 @@ fn a_table_of_repeats_gets_the_repeated_law() {
     assert_eq!(model.law, Law::Repeated);
     let run =
         allocate_for(&model, &Request { unique_tokens: Some(25e9), ..Request::new(Goal::Flops(9.3e21)) });
-    println!("{:?} {run:?}", model.warnings);
     // The paper trained 6.34B parameters for 9.7 epochs at this budget, and beat the usual split.
     assert!(run.params_interval.low < 6.34e9 && 6.34e9 < run.params_interval.high);
 }

@@ -53,7 +53,6 @@ fn a_few_wild_rows_do_not_move_the_answer() {
         let mut runs = clean.clone();
         runs[row].loss *= factor;
         let run = allocate(&default_model(&runs), Goal::Flops(1e21));
-        println!("{row} {factor} {} {}", run.loss / expected.loss, run.params / expected.params);
         assert_near(run.loss, expected.loss, 0.015);
         assert_near(run.params, expected.params, 0.25);
     }
