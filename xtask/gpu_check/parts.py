@@ -112,6 +112,12 @@ def conformance(check: Check, deadline: float) -> Iterator[Row]:
     yield Row("Conformance", note=summary.strip().splitlines()[-1])
 
 
+def large(check: Check, deadline: float) -> Iterator[Row]:
+    only = ["--only", "head_size: 50"] if check.rehearsal else []
+    summary = check.run("large", deadline, SCALELAB, "conformance", "--large", *only)
+    yield Row("Conformance at large sizes", note=summary.strip().splitlines()[-1])
+
+
 def sanitizer(tool: str, check: Check, deadline: float) -> Iterator[Row]:
     program = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
     if check.rehearsal:

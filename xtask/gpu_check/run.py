@@ -38,6 +38,7 @@ class Part:
 
 PARTS = {
     "conformance": Part(parts.conformance, 120, timed=False),
+    "large": Part(parts.large, 150, timed=False),
     "memcheck": Part(partial(parts.sanitizer, "memcheck"), 150, timed=False),
     "racecheck": Part(partial(parts.sanitizer, "racecheck"), 150, timed=False),
     "steps": Part(parts.steps, 90, start_peers=parts.start_step_peers),

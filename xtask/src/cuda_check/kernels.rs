@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fs, process::Command};
 
 use anyhow::{Result, bail, ensure};
+use scalelab_cuda::{Target, every_kernel};
 use serde::Deserialize;
 
 use super::Check;
@@ -63,7 +64,7 @@ pub fn machines() -> [(&'static str, Machine); 4] {
 }
 
 /// Runs the conformance suite, and fails too if a main loop has a bank conflict.
-pub fn conformance(xtask: &mut Command, options: &[&str]) -> Result<String> {
+pub fn conformance(xtask: &mut Command, options: &[&str]) -> Result<(String, Vec<Counts>)> {
     let (summary, counts) = run_counted(xtask.arg("conformance").args(options))?;
     let conflicts: Vec<_> = counts
         .iter()
@@ -76,7 +77,16 @@ pub fn conformance(xtask: &mut Command, options: &[&str]) -> Result<String> {
         })
         .collect();
     ensure!(conflicts.is_empty(), "bank conflicts in main loops\n  {}", conflicts.join("\n  "));
+    Ok((summary, counts))
+}
+
+fn whole_suite(emulator: &Emulator, machine: &Machine) -> Result<String> {
+    let (summary, counts) = conformance(&mut emulator.xtask(machine)?, &["--random=20"])?;
     let kernels: BTreeSet<_> = counts.iter().filter(|of| of.launches > 0).map(|of| &of.kernel).collect();
+    for wanted in every_kernel(Target::new(machine.architecture / 10, machine.architecture % 10)) {
+        let ran = kernels.iter().any(|variant| variant.split(' ').next() == Some(wanted.name()));
+        ensure!(ran, "no case runs the kernel {}", wanted.name());
+    }
     let loads: u64 = counts.iter().map(|of| of.main_loop_loads).sum();
     Ok(format!("{}; {} kernels, no bank conflict in {loads} main-loop loads", summary.trim(), kernels.len()))
 }
@@ -101,9 +111,7 @@ fn launch_large_models(emulator: &Emulator, architecture: u32, multiprocessors: 
 
 pub fn checks(emulator: &Emulator) -> Vec<Check<'_>> {
     let suites = machines().map(|(how, machine)| {
-        Check::new(format!("conformance {how}"), move || {
-            conformance(&mut emulator.xtask(&machine)?, &["--random=10"])
-        })
+        Check::new(format!("conformance {how}"), move || whole_suite(emulator, &machine))
     });
     let large = [(80, 108), (89, 128), (120, 170)].map(|(architecture, multiprocessors)| {
         let name = format!("widths 16 to 1,024 on sm_{architecture}");

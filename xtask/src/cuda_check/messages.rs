@@ -50,7 +50,7 @@ fn obstacles() -> [Obstacle; 7] {
         Obstacle {
             width: 1024,
             falls_back: false,
-            ..unusable("too little memory", Machine { memory: 50_000_000, ..good() }, "of memory")
+            ..unusable("too little memory", Machine { memory: 50_000_000, ..good() }, "too large for memory")
         },
         Obstacle {
             status: 1,

@@ -55,7 +55,7 @@ impl Mutant {
             self.file,
             self.find
         );
-        for (how, machine) in kernels::machines() {
+        for (_, machine) in kernels::machines() {
             let cache = tempfile::tempdir()?;
             let mut xtask = emulator.xtask(&machine)?;
             xtask
@@ -67,7 +67,7 @@ impl Mutant {
                 let report = format!("{error:#}");
                 let line = report.lines().find(|line| line.contains(self.symptom));
                 let line = line.with_context(|| format!("it failed for another reason: {report}"))?;
-                return Ok(format!("caught {how}: {:.150}", line.trim()));
+                return Ok(format!("caught: {:.150}", line.trim()));
             }
         }
         bail!("not caught")

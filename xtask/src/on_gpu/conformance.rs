@@ -2,13 +2,14 @@
 
 use anyhow::{Result, ensure};
 use scalelab_cuda::{Gpu, Tiles};
-use scalelab_model::{Backend, Init, ModelConfig, Positions, Transformer, compare_step};
+use scalelab_model::{Backend, ModelConfig, Positions, Transformer, compare_step};
 use scalelab_ops::{
-    AdamW, BatchShape, SessionSpec, State,
+    Attention, BatchShape,
     conformance::{self, Case, Operation},
-    dropout::combine,
     reference::ReferenceDevice,
 };
+
+use super::sessions;
 
 /// Run the back-end conformance suite on the first GPU
 #[derive(Debug, clap::Args)]
@@ -17,6 +18,9 @@ pub struct Args {
     /// Also run this many cases of random sizes
     #[arg(long, default_value_t = 0)]
     random: u64,
+    /// Run a few large cases instead; they take minutes on the emulator
+    #[arg(long, conflicts_with = "random")]
+    large: bool,
     /// Run only the cases whose description holds this, such as Linear, Attention or Step
     #[arg(long, default_value = "")]
     only: String,
@@ -32,6 +36,7 @@ enum Test {
         micro_batch: Option<usize>,
     },
     MovedCheckpoint,
+    RegroupedSteps,
 }
 
 impl Test {
@@ -50,37 +55,57 @@ impl Test {
                     compare_step(gpu, &ReferenceDevice, &Transformer::new(config)?, batch, micro_batch)?;
                 Ok(found.error / found.tolerance)
             }
-            Self::MovedCheckpoint => move_checkpoint(gpu),
+            Self::MovedCheckpoint => sessions::move_checkpoint(gpu),
+            Self::RegroupedSteps => sessions::regroup_steps(gpu),
         }
     }
 }
 
-/// A run that goes from the reference to the GPU and back must end where one that stayed does.
-fn move_checkpoint(gpu: &Gpu) -> Result<f64> {
-    const STEPS: usize = 3;
-    let config = ModelConfig { layers: 1, context: 16, vocab: 40, dropout: 0.1, ..ModelConfig::of_width(16) };
-    let (model, batch) = (Transformer::new(config)?, BatchShape { sequences: 2, context: 16 });
-    // A large ε keeps the update smooth where the gradient is near zero.
-    let optimizer = Some(AdamW { epsilon: 1e-3, ..AdamW::default() });
-    let spec = SessionSpec { batch, micro_batch: None, optimizer, seed: 5 };
-    let windows: Vec<_> = (0..STEPS * batch.ids()).map(|index| combine(0, index as u32) % 40).collect();
-    let start = State::fresh(model.initial_params(Init::default(), 0));
-    let train = |devices: [&dyn Backend; 3]| {
-        devices.into_iter().try_fold(start.clone(), |state, device| -> Result<State> {
-            let mut session = device.open(&model, &spec)?;
-            session.load(&state)?;
-            ensure!(state.moments.is_none() || session.state()? == state, "loading a state changed it");
-            session.train(&windows, &[0.004; STEPS])?;
-            Ok(session.state()?)
-        })
-    };
-    let (moved, stayed) = (train([&ReferenceDevice, gpu, &ReferenceDevice])?, train([&ReferenceDevice; 3])?);
-    let distance = |from: &State| {
-        from.params.iter().zip(&stayed.params).map(|(a, b)| f64::from(a - b).powi(2)).sum::<f64>().sqrt()
-    };
-    let share = distance(&moved) / distance(&start) / (4.0 * gpu.precision().unit_roundoff());
-    ensure!(share <= 1.0, "the moved run's parameters are off by {share:.1} times what rounding explains");
-    Ok(share)
+fn case(sequences: usize, context: usize, operation: Operation) -> Case {
+    Case { shape: BatchShape { sequences, context }, operation }
+}
+
+fn attend(heads: usize, head_size: usize, rotary: bool) -> Operation {
+    let attention = Attention { heads, head_size, rotary_base: rotary.then_some(1000.0) };
+    Operation::Attention { attention, sharpness: 1.0 }
+}
+
+fn head(vocabulary: usize, width: usize) -> Operation {
+    Operation::HeadLoss { vocabulary, width, sharpness: 1.0 }
+}
+
+fn norm(width: usize) -> Operation {
+    Operation::AddNorm { width, residual: true, dropout: true }
+}
+
+/// Sizes at which the kernels change shape, and that the common suite does not reach.
+fn boundaries() -> [Case; 4] {
+    [
+        case(1, 5, norm(2050)),
+        case(1, 64, attend(1, 64, true)),
+        case(1, 130, attend(2, 32, true)),
+        case(1, 70, head(130, 128)),
+    ]
+}
+
+/// Sizes that wrap pipelines many times, and cut the logits into chunks.
+fn large() -> [Case; 14] {
+    [
+        case(2, 700, attend(3, 64, true)),
+        case(2, 300, attend(2, 96, true)),
+        case(2, 300, attend(2, 48, false)),
+        case(1, 500, attend(2, 128, false)),
+        case(1, 200, attend(2, 50, true)),
+        case(8, 128, head(9001, 128)),
+        case(8, 128, head(9001, 48)),
+        case(1, 100, head(50_257, 192)),
+        case(5, 1000, head(1001, 200)),
+        case(9, 1000, Operation::Embed { vocabulary: 30, width: 300, positions: true }),
+        case(9, 1000, norm(768)),
+        case(3, 100, norm(2050)),
+        case(4, 1000, Operation::Linear { inputs: 384, outputs: 776, gelu: true }),
+        case(3, 333, Operation::Linear { inputs: 520, outputs: 600, gelu: true }),
+    ]
 }
 
 fn steps() -> [Test; 3] {
@@ -103,17 +128,33 @@ fn steps() -> [Test; 3] {
 }
 
 impl Args {
+    fn tests(&self, gpu: &Gpu) -> Vec<Test> {
+        let with_each_tile = |case: Case| {
+            let multiplies = matches!(case.operation, Operation::Linear { .. } | Operation::HeadLoss { .. });
+            let forced = gpu.tiles().into_iter().filter(move |_| multiplies).map(Some);
+            std::iter::once(None).chain(forced).map(move |tiles| Test::Operation(case, tiles))
+        };
+        if self.large {
+            // The reference is slow, so only the smallest product meets every tile.
+            let [others @ .., last] = large();
+            return others
+                .map(|case| Test::Operation(case, None))
+                .into_iter()
+                .chain(with_each_tile(last))
+                .collect();
+        }
+        let cases =
+            conformance::cases().into_iter().chain(boundaries()).chain((0..self.random).map(Case::random));
+        cases
+            .flat_map(with_each_tile)
+            .chain(steps())
+            .chain([Test::MovedCheckpoint, Test::RegroupedSteps])
+            .collect()
+    }
+
     pub fn run(self) -> Result<()> {
         let gpu = super::first_gpu()?;
-        let mut tests = Vec::new();
-        for case in conformance::cases().into_iter().chain((0..self.random).map(Case::random)) {
-            tests.push(Test::Operation(case, None));
-            if matches!(case.operation, Operation::Linear { .. } | Operation::HeadLoss { .. }) {
-                tests.extend(gpu.tiles().iter().map(|&tiles| Test::Operation(case, Some(tiles))));
-            }
-        }
-        tests.extend(steps());
-        tests.push(Test::MovedCheckpoint);
+        let mut tests = self.tests(&gpu);
         tests.retain(|test| format!("{test:?}").contains(&self.only));
         ensure!(!tests.is_empty(), "no case's description holds `{}`", self.only);
 

@@ -2,6 +2,7 @@
 
 pub mod conformance;
 pub mod ladder;
+mod sessions;
 
 use anyhow::{Context, Result};
 use scalelab_cuda::Gpu;
