@@ -22,7 +22,8 @@ struct Args {
 DEV void store_block_sum(const Row& sums, float* partials, int width) {
   constexpr int STRIDE = 4 * VECTORS * LANES;
   float* rows = (float*)smem();
-  for_each_run(width, [&](int vector, int column) { store(rows + threadIdx.x / LANES * STRIDE + column, sums[vector]); });
+  float* own = rows + threadIdx.x / LANES * STRIDE;
+  for_each_run(width, [&](int vector, int column) { store(own + column, sums[vector]); });
   __syncthreads();
   for (int column = threadIdx.x; column < width; column += THREADS) {
     float total = 0;

@@ -1,6 +1,6 @@
 // mixed = softmax(causal(q k^T / sqrt(FEATURES))) v, keeping only each query's log-sum-exp.
-// A block takes 64 queries through all their keys. Shared memory holds five tiles: the queries, and
-// two stages of keys and values.
+// A block takes 64 queries through all their keys. Shared memory holds the queries, then a tile of
+// keys and one of values for each stage.
 #include "attention.cuh"
 
 // A context of one tile has each query and key in one block, which saves `rotary` its launch.

@@ -4,7 +4,7 @@
 //
 // Every output has one writer: a QUERIES launch takes 64 queries through their keys, and then a KEYS
 // launch takes 64 keys through their queries. A context of one tile does both in one launch.
-// Shared memory holds two tiles of the block's own, two stages of two more, and the notes.
+// Shared memory holds two tiles of the block's own, two more for each stage, and the notes.
 #include "attention.cuh"
 
 // What the keys need to know of each query.
@@ -99,7 +99,7 @@ template <bool OF_KEYS, bool OF_VALUES>
 DEV void key_gradient(const Args& args, int own) {
   const AttentionArgs& forward = args.forward;
   const Head queries(forward, forward.qkv, 3, 0), d_mixed(forward, args.d_mixed);
-  const Notes<Note> notes{6};
+  const Notes<Note> notes{2 + 2 * STAGES};
   Held keys, values;
   Mixture d_keys, d_values;
   clear(d_keys), clear(d_values);

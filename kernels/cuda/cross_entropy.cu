@@ -33,7 +33,9 @@ KERNEL(cross_entropy, THREADS, 2, Args) {
   Words4* cache = (Words4*)(scratch + THREADS / 32);
 
   await_previous_kernel();
-  for (int vector = threadIdx.x; vector < args.cached; vector += THREADS) cp16(saddr(cache + vector), row + 8 * vector, true);
+  for (int vector = threadIdx.x; vector < args.cached; vector += THREADS) {
+    cp16(saddr(cache + vector), row + 8 * vector, true);
+  }
   cp_commit();
   const u32 target = args.targets[blockIdx.x];
   const bool scored = target != NO_TARGET;
@@ -41,9 +43,13 @@ KERNEL(cross_entropy, THREADS, 2, Args) {
   cp_wait<0>();
 
   float top = -infinity(), sum = 0;
-  for_each_vector(args, row, cache, [&](int, float (&logits)[8]) { UNROLL for (int i = 0; i < 8; i++) top = fmaxf(top, logits[i]); });
+  for_each_vector(args, row, cache, [&](int, float (&logits)[8]) {
+    UNROLL for (int i = 0; i < 8; i++) top = fmaxf(top, logits[i]);
+  });
   top = LOG2_E * reduce<THREADS, Max>(top, scratch);
-  for_each_vector(args, row, cache, [&](int, float (&logits)[8]) { UNROLL for (int i = 0; i < 8; i++) sum += fast_exp2(logits[i] * LOG2_E - top); });
+  for_each_vector(args, row, cache, [&](int, float (&logits)[8]) {
+    UNROLL for (int i = 0; i < 8; i++) sum += fast_exp2(logits[i] * LOG2_E - top);
+  });
   const float log_sum = top + log2f(reduce<THREADS>(sum, scratch));
   if (threadIdx.x == 0) args.losses[blockIdx.x] = scored ? log_sum * LN_2 - wanted : 0;
   if (!args.gradient) return;
@@ -54,6 +60,8 @@ KERNEL(cross_entropy, THREADS, 2, Args) {
     if ((u32)vector == target / 8) {
       UNROLL for (u32 i = 0; i < 8; i++) x[i] -= i == target % 8 ? scale : 0;
     }
-    store(row + 8 * vector, Words4{{pack_bf16(x[0], x[1]), pack_bf16(x[2], x[3]), pack_bf16(x[4], x[5]), pack_bf16(x[6], x[7])}});
+    Words4 pairs;
+    UNROLL for (int i = 0; i < 4; i++) pairs.at[i] = pack_bf16(x[2 * i], x[2 * i + 1]);
+    store(row + 8 * vector, pairs);
   });
 }

@@ -19,7 +19,9 @@ constexpr int WARPS = THREADS / 32, SLAB = 256;
 KERNEL(embed_backward, THREADS, 1, Args) {
   const bool by_id = (int)blockIdx.x < args.tokens;
   const int own = by_id ? blockIdx.x : blockIdx.x - args.tokens;
-  auto key_of = [&](int token) { return by_id ? args.inputs[token] : (u32)(args.first_position + token) % args.context; };
+  auto key_of = [&](int token) {
+    return by_id ? args.inputs[token] : (u32)(args.first_position + token) % args.context;
+  };
   float* slabs = (float*)smem();
 
   await_previous_kernel();

@@ -17,7 +17,8 @@ KERNEL(head_merge, THREADS, 1, HeadArgs) {
   UNROLL_4 for (int slice = 0; slice < slices; slice++) {
     const u64 place = (u64)slice * args.tokens + token;
     const Float2 part = args.slice_sums[place];
-    const Float4 mixed = in_row && args.d_input ? load<Float4>(args.slice_mixtures + place * features + column) : Float4{};
+    Float4 mixed{};
+    if (in_row && args.d_input) mixed = load<Float4>(args.slice_mixtures + place * features + column);
     const float next = fmaxf(top, part.at[0]), shrink = fast_exp2(top - next), weight = fast_exp2(part.at[0] - next);
     top = next;
     sum = sum * shrink + part.at[1] * weight;

@@ -1,5 +1,5 @@
 // Takes 64 tokens through one slice of the vocabulary; see head.cuh. The grid is (token tiles, slices),
-// and shared memory holds three tiles.
+// and shared memory holds a tile for each stage, then the tokens.
 #include "head.cuh"
 #include "mixing.cuh"
 
@@ -13,11 +13,11 @@ KERNEL(head_scores, THREADS, BLOCKS, HeadArgs) {
   clear(mixture);
 
   await_previous_kernel();
-  tile_at(2).fetch(args.input + (u64)top * stride, stride, args.tokens - top, args.width);
+  tile_at(STAGES).fetch(args.input + (u64)top * stride, stride, args.tokens - top, args.width);
   auto fetch = [&](int tile, int stage) {
     tile_at(stage).fetch(args.table + (u64)tile * ROWS * stride, stride, args.vocabulary - tile * ROWS, args.width);
   };
-  auto prepare = [&] { inputs.take(tile_at(2)); };
+  auto prepare = [&] { inputs.take(tile_at(STAGES)); };
   stream_tiles(first, end, fetch, prepare, [&](int tile, int stage) {
     Scores scores;
     score(scores, inputs, tile_at(stage));

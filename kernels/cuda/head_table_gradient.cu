@@ -1,5 +1,5 @@
 // Takes 64 rows of the table through one split of the tokens; see head.cuh. The grid is
-// (vocabulary tiles, splits), and shared memory holds three tiles and the notes.
+// (vocabulary tiles, splits), and shared memory holds a tile for each stage, the rows, and the notes.
 #include "head.cuh"
 #include "mixing.cuh"
 
@@ -8,18 +8,18 @@ KERNEL(head_table_gradient, THREADS, BLOCKS, HeadArgs) {
   const int first = blockIdx.y * args.split_tiles;
   const int end = smaller(first + args.split_tiles, blocks_of(args.tokens, ROWS));
   const GradientShare share(args.d_table, args.vocabulary, args.width, blockIdx.y, args.splits);
-  const Notes<TokenNote> notes{3};
+  const Notes<TokenNote> notes{STAGES + 1};
   Held rows;
   Mixture gradient;
 
   await_previous_kernel();
-  tile_at(2).fetch(args.table + (u64)top * stride, stride, args.vocabulary - top, args.width);
+  tile_at(STAGES).fetch(args.table + (u64)top * stride, stride, args.vocabulary - top, args.width);
   share.begin(gradient, top + 16 * warp(), 0);
   auto fetch = [&](int tile, int stage) {
     tile_at(stage).fetch(args.input + (u64)tile * ROWS * stride, stride, args.tokens - tile * ROWS, args.width);
     notes.fetch(args.notes + tile * ROWS, stage);
   };
-  auto prepare = [&] { rows.take(tile_at(2)); };
+  auto prepare = [&] { rows.take(tile_at(STAGES)); };
   stream_tiles(first, end, fetch, prepare, [&](int, int stage) {
     Scores scores;
     score(scores, rows, tile_at(stage));

@@ -77,6 +77,8 @@ DEV void fetch_for_cluster(u32 to, const TensorMap& map, int row, int column, u3
 }
 
 DEV void feed(const Args& args) {
+  UNROLL for (int i = 0; i <= BACKWARD; i++) tma_prefetch(&args.maps[i].a), tma_prefetch(&args.maps[i].b);
+  tma_prefetch(&args.maps[0].out);
   Ring ring;
   for_each_task(args, [&](const Task& task, int k_begin, int k_end) {
     const Maps& maps = args.maps[forms_weights(task)];
@@ -199,7 +201,8 @@ struct Multiplier {
         sums[8 * panel + i / 2][i % 2 + 2] += bias;
       }
       if (p.slope) {
-        send(sums, maps.out, top, left, panel, [](float& x, float& y) { return pack_bf16(gelu_and_slope(x), gelu_and_slope(y)); });
+        send(sums, maps.out, top, left, panel,
+             [](float& x, float& y) { return pack_bf16(gelu_and_slope(x), gelu_and_slope(y)); });
       }
       send(sums, p.slope ? maps.slope : maps.out, top, left, panel, [](float x, float y) { return pack_bf16(x, y); });
     }

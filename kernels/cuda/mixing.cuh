@@ -1,5 +1,5 @@
-// The two products behind attention and the narrow head. Four warps hold 64 rows of FEATURES values in
-// registers, score them against a stream of 64-row tiles, and mix tiles by weights made from the scores.
+// The two products behind attention and the narrow head. Four warps hold 64 rows of FEATURES values,
+// score them against a stream of 64-row tiles, and mix tiles by weights made from the scores.
 // On sm_90a, rows of more than 32 values use wgmma: a product is then only started by its call, and
 // `finish` waits for it.
 #pragma once
@@ -26,16 +26,18 @@ DEV Rows tile_at(int slot) { return {saddr(smem()) + slot * Rows::BYTES}; }
 // This lane's two rows, counted within the block's 64.
 DEV int own_row(int half) { return 16 * warp() + strip_row(half); }
 
-// A warp's 16 rows of a tile, as left operands. Where registers are short they are read again at each
-// use, so the tile must stay in place.
+// A warp's 16 rows of a tile, as left operands. With wgmma, or where registers are short, they are read
+// again at each use, so the tile must stay in place.
 struct Held {
-  static constexpr bool IN_REGISTERS = WARPGROUP_PRODUCTS || FEATURES <= 64;
+  static constexpr bool IN_REGISTERS = !WARPGROUP_PRODUCTS && FEATURES <= 64;
   Rows tile;
   u32 parts[STEPS][4];
 
   DEV void take(Rows from) {
     tile = from;
-    UNROLL for (int step = 0; IN_REGISTERS && step < STEPS; step++) tile.left<false>(parts[step], 16 * warp(), 16 * step);
+    if constexpr (IN_REGISTERS) {
+      UNROLL for (int step = 0; step < STEPS; step++) tile.left<false>(parts[step], 16 * warp(), 16 * step);
+    }
   }
   DEV void part(u32 (&a)[4], int step) const {
     if constexpr (IN_REGISTERS) {
@@ -60,10 +62,11 @@ struct MixWeights {
 #if WARPGROUP_PRODUCTS
 // scores = held tile^T
 DEV void score(Scores& scores, const Held& held, Rows tile) {
-  const u64 operand = wg_operand(tile.base, Rows::PANEL_BYTES);
+  const u64 a = wg_operand(held.tile.base, Rows::PANEL_BYTES), b = wg_operand(tile.base, Rows::PANEL_BYTES);
   wg_fence();
   UNROLL for (int step = 0; step < STEPS; step++) {
-    wgmma<false>(scores, held.parts[step], operand + (step / 4 * Rows::PANEL_BYTES + step % 4 * 32) / 16, step);
+    const u32 offset = (step / 4 * Rows::PANEL_BYTES + step % 4 * 32) / 16;
+    wgmma<false, false>(scores, a + offset, b + offset, step);
   }
   wg_commit();
 }
@@ -108,27 +111,34 @@ template <int LATER = 0, int N>
 DEV void finish(float (&)[N][4]) {}
 #endif
 
-// Makes everything that the block has copied or written to shared memory visible to its products.
+// Makes what the block has copied or written to shared memory visible to its products, but for the last
+// LATER groups of copies.
+template <int LATER = 0>
 DEV void land_tiles() {
-  cp_commit();
-  cp_wait<0>();
+  cp_wait<LATER>();
 #if WARPGROUP_PRODUCTS
   proxy_fence();
 #endif
   __syncthreads();
 }
 
-// Streams tiles `first` to `end` through two stages, calling `fetch(tile, stage)` one tile ahead of
+// Streams tiles `first` to `end` through a ring of STAGES stages, calling `fetch(tile, stage)` ahead of
 // `use(tile, stage)`. `prepare()` runs once the first has landed, with whatever was fetched before it.
 template <class Fetch, class Prepare, class Use>
 DEV void stream_tiles(int first, int end, Fetch fetch, Prepare prepare, Use use) {
-  fetch(first, 0);
-  land_tiles();
+  auto start = [&](int tile, int stage) {
+    if (tile < end) fetch(tile, stage);
+    cp_commit();
+  };
+  UNROLL for (int stage = 0; stage < STAGES - 1; stage++) start(first + stage, stage);
+  land_tiles<STAGES - 2>();
   prepare();
-  for (int tile = first, stage = 0; tile < end; tile++, stage ^= 1) {
-    if (tile + 1 < end) fetch(tile + 1, stage ^ 1);
+  for (int tile = first, stage = 0, spent = STAGES - 1; tile < end; tile++) {
+    start(tile + STAGES - 1, spent);
     use(tile, stage);
-    land_tiles();
+    land_tiles<STAGES - 2>();
+    spent = stage;
+    stage = stage + 1 < STAGES ? stage + 1 : 0;
   }
 }
 
@@ -170,7 +180,7 @@ struct Softmax {
   DEV float sum(int half) const { return reduce<4>(lane_sum[half]); }
 };
 
-// Two words about each row of a streamed tile, in two stages after `tiles` tiles.
+// Two words about each row of a streamed tile, in STAGES stages after `tiles` tiles.
 template <class Note>
 struct Notes {
   int tiles;

@@ -16,8 +16,8 @@ struct alignas(16) ParameterSpan {
     if (!packed) return;
     if (columns % 8 == 0) return store_bf16x4(packed + first + index, values);
     UNROLL for (u32 i = 0; i < 4; i++) {
-      const u32 place = first + index + i;
-      if (index + i < count) packed[(u64)(place / columns) * padded_row(columns) + place % columns] = to_bf16(values.at[i]);
+      const u32 row = (first + index + i) / columns, column = (first + index + i) % columns;
+      if (index + i < count) packed[row * padded_row(columns) + column] = to_bf16(values.at[i]);
     }
   }
 };

@@ -26,6 +26,9 @@ DEV u32 saddr(const void* pointer) { return (u32)__cvta_generic_to_shared(pointe
 // it touches memory that kernels write; the call also lets the next kernel start.
 DEV void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
+#ifdef EARLY
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
@@ -169,6 +172,7 @@ DEV void barrier_wait(u32 barrier, u32 parity) {
 
 // ---- The tensor copy engine. `map` describes a matrix and the box that one copy moves. ----
 
+DEV void tma_prefetch(const void* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory"); }
 // Copies the box at (row, column), with zeros for what lies outside the matrix, and tells `barrier`.
 DEV void tma_load(u32 to, const void* map, int row, int column, u32 barrier) {
   asm volatile(
@@ -227,13 +231,18 @@ DEV u64 wg_operand(u32 address, u32 panel_bytes) {
 #define SLOTS_90 SLOTS_60 SLOTS_10(6) SLOTS_10(7) SLOTS_10(8)
 #define SLOTS_120 SLOTS_90 SLOTS_10(9) SLOTS_10(10) SLOTS_10(11)
 #define WGMMA(n, keep, operands) \
-  "{ .reg .pred p;\n setp.ne.b32 p, " keep ", 0;\n wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.bf16.bf16 " operands "; }"
+  "{ .reg .pred p;\n setp.ne.b32 p, " keep ", 0;\n" \
+  "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.bf16.bf16 " operands "; }"
 
 // d[64 x 8 GROUPS] = a[64x16] b + (keep ? d : 0), both from shared memory. An operand's rows run
 // along the sum unless it is marked as TURNED.
 template <int A_TURNED, int B_TURNED, int GROUPS>
 DEV void wgmma(float (&d)[GROUPS][4], u64 a, u64 b, int keep) {
-  if constexpr (GROUPS == 16) {
+  if constexpr (GROUPS == 8) {
+    asm volatile(WGMMA(64, "%34", "{" SLOTS_30 "%30,%31}, %32, %33, p, 1, 1, %35, %36")
+                 : SUMS_64(0)
+                 : "l"(a), "l"(b), "r"(keep), "n"(A_TURNED), "n"(B_TURNED));
+  } else if constexpr (GROUPS == 16) {
     asm volatile(WGMMA(128, "%66", "{" SLOTS_60 "%60,%61,%62,%63}, %64, %65, p, 1, 1, %67, %68")
                  : SUMS_64(0), SUMS_64(8)
                  : "l"(a), "l"(b), "r"(keep), "n"(A_TURNED), "n"(B_TURNED));
@@ -242,7 +251,7 @@ DEV void wgmma(float (&d)[GROUPS][4], u64 a, u64 b, int keep) {
                  : SUMS_64(0), SUMS_64(8), SUMS_64(16)
                  : "l"(a), "l"(b), "r"(keep), "n"(A_TURNED), "n"(B_TURNED));
   } else {
-    static_assert(GROUPS == 32, "tiles are 128, 192 or 256 wide");
+    static_assert(GROUPS == 32, "tiles are 64, 128, 192 or 256 wide");
     asm volatile(WGMMA(256, "%130",
                        "{" SLOTS_120 "%120,%121,%122,%123,%124,%125,%126,%127}, %128, %129, p, 1, 1, %131, %132")
                  : SUMS_64(0), SUMS_64(8), SUMS_64(16), SUMS_64(24)
@@ -250,7 +259,8 @@ DEV void wgmma(float (&d)[GROUPS][4], u64 a, u64 b, int keep) {
   }
 }
 
-// The same with `a` in registers, as for `mma`.
+// The same with `a` in registers, as for `mma`. Make `a` afresh for each product: NVRTC 13.0 can
+// overwrite such an operand while a loop still needs it.
 template <int B_TURNED, int GROUPS>
 DEV void wgmma(float (&d)[GROUPS][4], const u32 (&a)[4], u64 b, int keep) {
   if constexpr (GROUPS == 8) {

@@ -35,7 +35,7 @@ const MUTANTS: &[Mutant] = &[
     Mutant { defect: "a barrier that half a block skips", file: "mixing.cuh", cases: "Attention", symptom: "emulator:",
         find: "__syncthreads();", replace: "if (warp() < 2) __syncthreads();" },
     Mutant { defect: "notes lie past the end of shared memory", file: "attention_backward.cu", cases: "Attention", symptom: "heap-buffer-overflow",
-        find: "notes{6}", replace: "notes{7}" },
+        find: "notes{2 + ", replace: "notes{3 + " },
     Mutant { defect: "no wait for the previous kernel", file: "head_merge.cu", cases: "vocabulary: 101", symptom: "previous kernel",
         find: "await_previous_kernel();", replace: "" },
     Mutant { defect: "the causal mask is off by one", file: "attention.cuh", cases: "Attention", symptom: "FAILED",

@@ -37,10 +37,10 @@ impl Function {
                 sys::cuFuncSetAttribute(function.handle, limit, context.target.shared_memory() as i32),
                 &doing,
             )?;
-            if crate::knob("CARVE", 0) > 0 {
+            if crate::knob("CARVE", 100) > 0 {
                 let carve = Attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
                 check(
-                    sys::cuFuncSetAttribute(function.handle, carve, crate::knob("CARVE", 0) as i32),
+                    sys::cuFuncSetAttribute(function.handle, carve, crate::knob("CARVE", 100) as i32),
                     &doing,
                 )?;
             }

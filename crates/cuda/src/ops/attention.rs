@@ -5,7 +5,7 @@ use scalelab_ops::{Attention, AttentionSaved, BatchShape, Error, Result};
 use super::{
     CudaOps,
     buffers::Acts,
-    mixing::{self, MOST_FEATURES, ROWS, THREADS},
+    mixing::{Footprint, MOST_FEATURES, ROWS, THREADS},
 };
 use crate::{
     driver::Address,
@@ -101,7 +101,14 @@ impl CudaOps {
         };
         let launch = Launch::new("attention", THREADS, args)
             .grid(shape.sequences * attention.heads, shape.context.div_ceil(ROWS));
-        self.queue.push(mixing::configure(launch, attention.head_size, 5, blocks));
+        let footprint = Footprint {
+            features: attention.head_size,
+            own: 1,
+            streamed: 2,
+            stages: knob("ATT_S", 2),
+            blocks,
+        };
+        self.queue.push(footprint.apply(launch));
         Ok(())
     }
 
@@ -125,14 +132,21 @@ impl CudaOps {
             let blocks = if attention.head_size > 64 {
                 1
             } else if keys {
-                knob("ATT_K", 2)
+                knob("ATT_K", if self.queue.target.is_hopper() { 3 } else { 2 })
             } else {
                 knob("ATT_Q", if self.queue.target.is_hopper() { 3 } else { 2 })
             };
             let launch = Launch::new("attention_backward", THREADS, args)
                 .define("QUERIES", queries)
                 .define("KEYS", keys);
-            self.queue.push(mixing::configure(launch.grid(heads, tiles), attention.head_size, 6, blocks));
+            let footprint = Footprint {
+                features: attention.head_size,
+                own: 2,
+                streamed: 2,
+                stages: knob("ATT_S", 2),
+                blocks,
+            };
+            self.queue.push(footprint.apply(launch.grid(heads, tiles)));
         }
         if forward.turns != 0 && !attention.head_size.is_multiple_of(16) {
             self.rotate(attention, shape, args.d_qkv, forward.turns, -1.0);

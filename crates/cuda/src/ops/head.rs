@@ -7,7 +7,7 @@ use super::{
     CudaOps,
     buffers::{Batch, Bf16, View},
     matmul::{Backward, Forward},
-    mixing::{self, MOST_FEATURES, ROWS, THREADS},
+    mixing::{Footprint, MOST_FEATURES, ROWS, THREADS},
     partials::parts_of,
 };
 use crate::{
@@ -67,7 +67,13 @@ impl CudaOps {
         let (tokens, vocabulary, width) = (input.rows, table.rows, table.columns);
         let features = width.next_multiple_of(16);
         let (token_tiles, table_tiles) = (tokens.div_ceil(ROWS), vocabulary.div_ceil(ROWS));
-        let resident = if features > 64 { knob("HEAD_W", 2) } else { knob("HEAD_N", if self.queue.target.is_hopper() { 4 } else { 3 }) };
+        let resident = if features > 64 {
+            knob("HEAD_W", if self.queue.target.is_hopper() { 3 } else { 2 })
+        } else {
+            knob("HEAD_N", if self.queue.target.is_hopper() { 4 } else { 3 })
+        };
+        let footprint =
+            Footprint { features, own: 1, streamed: 1, stages: knob("HEAD_S", 3), blocks: resident };
         // Cuts a stream of `long` tiles into runs, until the blocks for `own` tiles fill the GPU once.
         let room = resident * self.queue.target.multiprocessors;
         let cut = |long: usize, own: usize| {
@@ -102,11 +108,11 @@ impl CudaOps {
         }
 
         let scores = Launch::new("head_scores", THREADS, args).define("GRADIENT", gradient.is_some());
-        self.queue.push(mixing::configure(scores.grid(token_tiles, slices), features, 3, resident));
+        self.queue.push(footprint.apply(scores.grid(token_tiles, slices)));
         self.queue.push(Launch::new("head_merge", 256, args).covering(32 * token_tiles * ROWS));
         if gradient.is_some() {
             let launch = Launch::new("head_table_gradient", THREADS, args).grid(table_tiles, splits);
-            self.queue.push(mixing::configure(launch, features, 3, resident));
+            self.queue.push(footprint.apply(launch));
         }
         Ok(())
     }

@@ -97,7 +97,8 @@ impl Problem {
             }
         }
         // Memory moves about 400 floats a cycle, and each part is read once more when it is summed.
-        let summing = if splits > 1 { splits * self.length * self.columns / 400 } else { 0 };
+        let summing =
+            if splits > 1 { splits * self.length * self.columns / crate::knob("SUMMING", 400) } else { 0 };
         let cycles = loads.into_iter().map(|load| load.0.0).max().unwrap_or(0) + summing;
         Lists { width, split_length, tasks, cycles }
     }
@@ -121,7 +122,7 @@ impl CudaOps {
         // Forced tiles get few clusters, so that small tests still give each several tasks.
         let Lists { width, split_length, tasks, .. } = match self.forced {
             Some(tiles) => problem.best_lists(&[tiles], 3),
-            None if crate::knob("WIDTH", 3) < 3 => problem.best_lists(
+            None if crate::knob("WIDTH", 4) < 4 => problem.best_lists(
                 &[Tiles::HOPPER[crate::knob("WIDTH", 3)]],
                 self.queue.target.multiprocessors / CLUSTER(),
             ),

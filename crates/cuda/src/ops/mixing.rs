@@ -8,12 +8,23 @@ pub(super) const THREADS: usize = 128;
 /// The most features that fit in registers.
 pub(super) const MOST_FEATURES: usize = 128;
 
-/// Sets a launch's features, its shared memory for `tiles` tiles and the notes, and a register budget
-/// for `blocks` blocks on a multiprocessor.
-pub(super) fn configure(launch: Launch, features: usize, tiles: usize, blocks: usize) -> Launch {
-    let columns = features.next_power_of_two().max(16);
-    launch
-        .define("FEATURES", features)
-        .define("BLOCKS", blocks)
-        .shared(tiles * ROWS * columns * 2 + 2 * ROWS * 8)
+/// What a block takes of a multiprocessor.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Footprint {
+    pub features: usize,
+    /// Tiles that stay in shared memory, and tiles in each stage of the ring.
+    pub own: usize,
+    pub streamed: usize,
+    pub stages: usize,
+    /// Registers are budgeted so that this many blocks fit.
+    pub blocks: usize,
+}
+
+impl Footprint {
+    pub fn apply(self, launch: Launch) -> Launch {
+        let Self { features, own, streamed, stages, blocks } = self;
+        let (tile, notes) = (ROWS * features.next_power_of_two().max(16) * 2, ROWS * 8);
+        let launch = launch.define("FEATURES", features).define("STAGES", stages).define("BLOCKS", blocks);
+        launch.shared(own * tile + stages * (streamed * tile + notes))
+    }
 }
