@@ -112,40 +112,45 @@ class Race:
         print(f"| Shape | {self.args.threads} threads against 1 |\n|---|---|")
         self.verdict("Worst ratio", min(map(self.scaling, STANDARD)), 0.9 * self.args.threads)
 
-    def ladder(self) -> None:
-        """The whole default sweep, against its training steps alone in PyTorch and in `bench`."""
-        threads, seconds = self.args.threads, self.args.seconds
+    def timed_sweep(self, *flags: str) -> tuple[float, dict[Shape, float]]:
+        """The seconds of a whole `sweep` command, and the tokens that it trained each shape on."""
+        corpus = ["--corpus", self.args.corpus] if self.args.corpus else []
+        settings = [*corpus, *flags, "--device", "cpu", "--threads", str(self.args.threads)]
         with tempfile.TemporaryDirectory() as study:
-            corpus = ["--corpus", self.args.corpus] if self.args.corpus else []
             started = time.perf_counter()
-            self.ours.run("sweep", *corpus, "--device", "cpu", "--threads", str(threads), "--out", study)
-            whole = time.perf_counter() - started
-            work = trained_tokens(Path(study) / "runs.csv")
+            self.ours.run("sweep", *settings, "--out", study)
+            return time.perf_counter() - started, trained_tokens(Path(study))
 
-        print("| Shape | Tokens | PyTorch, s | `bench`, s | PyTorch's best mode |\n|---|---|---|---|---|")
-        theirs = bench = 0.0
+    def ladder(self) -> None:
+        """The default ladder's whole command, against its training steps alone in PyTorch."""
+        threads, seconds = self.args.threads, self.args.seconds
+        whole, work = self.timed_sweep("--no-tune", "--no-verify")
+        print("| Shape | Tokens | PyTorch, s | PyTorch's best mode |\n|---|---|---|---|")
+        theirs = 0.0
         for shape, tokens in work.items():
             teams = [Team([Peer(shape, mode, 1) for _ in range(threads)]) for mode in (BF16_MODE, F32_MODE)]
             peer = fastest([*teams, Team([Peer(shape, BF16_MODE, threads)])], seconds)
-            times = [
-                tokens / speed.tokens_per_s
-                for speed in (peer.measure(seconds), self.ours.measure(shape, threads))
-            ]
+            taken = tokens / peer.measure(seconds).tokens_per_s
             peer.stop()
-            theirs, bench = theirs + times[0], bench + times[1]
-            print(f"| {shape} | {tokens:,.0f} | {times[0]:.1f} | {times[1]:.1f} | {peer.name} |", flush=True)
-        print(
-            f"The command took {whole:.1f} s; the steps take {theirs:.1f} s in PyTorch and {bench:.1f} s in bench"
-        )
-        self.verdict("Ratio to PyTorch", theirs / whole, 3)
+            theirs += taken
+            print(f"| {shape} | {tokens:,.0f} | {taken:.1f} | {peer.name} |", flush=True)
+        print(f"The command took {whole:.1f} s, and its steps take {theirs:.1f} s in PyTorch")
+        self.verdict("Ratio", theirs / whole, 3)
+
+    def sweep(self) -> None:
+        """The whole default sweep, against its training steps alone at the speed of `bench`."""
+        whole, work = self.timed_sweep()
+        speeds = {shape: self.ours.measure(shape, self.args.threads) for shape in work}
+        bench = sum(tokens / speeds[shape].tokens_per_s for shape, tokens in work.items())
+        print(f"The command took {whole:.1f} s, and its steps take {bench:.1f} s in bench")
         self.verdict("Throughput over bench's", bench / whole, 0.85)
 
 
-def trained_tokens(runs: Path) -> dict[Shape, float]:
+def trained_tokens(study: Path) -> dict[Shape, float]:
     """The tokens that a study trained on, by shape: each job's trunk once, and each branch's cooldown."""
     jobs: dict[tuple[str, Shape], list[float]] = defaultdict(list)
-    with runs.open(newline="") as table:
-        for row in csv.DictReader(table):
+    for table in study.glob("*.csv"):
+        for row in csv.DictReader(table.read_text().splitlines()):
             d_model, d_mlp, layers, heads, vocab, seq = (
                 int(row[name]) for name in ("d_model", "d_mlp", "layers", "heads", "vocab", "context")
             )
@@ -160,7 +165,7 @@ def trained_tokens(runs: Path) -> dict[Shape, float]:
 
 
 def main() -> int:
-    parts = ("standard", "others", "f32", "avx2", "threads", "ladder")
+    parts = ("standard", "others", "f32", "avx2", "threads", "ladder", "sweep")
     parser = argparse.ArgumentParser(prog="cargo xtask race", description=__doc__)
     parser.add_argument("--scalelab", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="the tables to make")

@@ -4,7 +4,8 @@ use std::{io::Write, num::NonZeroUsize, thread};
 
 use scalelab_model::{Init, ModelConfig, Positions, Transformer, compare_step};
 use scalelab_ops::{
-    AdamW, BatchShape, Device, Error, Precision, SessionSpec, State,
+    AdamW, BatchShape, Device, Embedding, Error, Ops, ParamLayout, Precision, Role, SessionSpec, State,
+    Weights,
     conformance::{Case, cases},
     reference::ReferenceDevice,
 };
@@ -80,7 +81,7 @@ fn every_other_level_conforms() {
 
 #[test]
 fn sessions_match_the_reference() {
-    let batch = BatchShape { sequences: 4, context: 37 };
+    let batch = BatchShape { sequences: 5, context: 37 };
     for engine in engines() {
         for (model, micro_batch) in
             [(ragged(Positions::Learned, 0.0), None), (ragged(Positions::default(), 0.1), Some(1))]
@@ -106,7 +107,7 @@ fn threads_and_neighbours_change_no_bit() {
     let wide =
         Transformer::new(ModelConfig { vocab: 2500, layers: 1, context: 160, ..ModelConfig::of_width(32) })
             .unwrap();
-    for (model, sequences) in [(&ragged(Positions::default(), 0.1), 12), (&wide, 1), (&wide, 3)] {
+    for (model, sequences) in [(&ragged(Positions::default(), 0.1), 51), (&wide, 1), (&wide, 3)] {
         let alone = trained(&device(engine, 1), model, sequences);
         for threads in [2, 3, 8] {
             let device = device(engine, threads);
@@ -142,4 +143,28 @@ fn a_model_too_large_for_memory_is_refused() {
     let model = Transformer::new(ModelConfig { layers: 1024, ..ModelConfig::of_width(1 << 17) }).unwrap();
     let opened = CpuDevice::new(CpuOptions::default()).unwrap().open(&model, &training(16, 64));
     assert!(matches!(opened, Err(Error::OutOfMemory { .. })));
+}
+
+#[test]
+fn operands_that_do_not_fit_are_errors() {
+    let [mut ops, mut other] =
+        [Precision::F32, Precision::Bf16].map(|it| CpuOps::new(Some(Level::Portable), Some(it)).unwrap());
+    let mut layout = ParamLayout::default();
+    let layer = layout.push_linear("layer", 4, 4);
+    let tables =
+        Embedding { tokens: layer.weight, positions: Some(layout.push("positions", Role::Lookup, 2, 4)) };
+    let mut weights = Weights {
+        flat: ops.new_flat(&vec![0.0; layout.len()]).unwrap(),
+        packed: ops.new_packed(&layout).unwrap(),
+    };
+    let shape = BatchShape { sequences: 1, context: 3 };
+    let [input, mut out, mut wide] = [4, 4, 5].map(|width| ops.new_acts(shape, width).unwrap());
+    let batch = ops.new_batch(shape).unwrap();
+
+    assert!(ops.linear(&weights, layer, &input, &mut out, None).is_ok());
+    assert!(ops.linear(&weights, layer, &input, &mut wide, None).is_err());
+    assert!(other.linear(&weights, layer, &input, &mut out, None).is_err());
+    assert!(ops.embed(&weights, tables, &batch, &mut out).is_err());
+    weights.flat = ops.new_flat(&[0.0]).unwrap();
+    assert!(ops.pack(&mut weights).is_err());
 }

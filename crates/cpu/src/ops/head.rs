@@ -15,8 +15,8 @@ use crate::{
     buffer::{LINE, with_scratch},
     panels::{Panels, Tokens},
     simd::{
-        Isa, Lhs, MAX_PANEL, Row, Start, Strided, flip, multiply, multiply_strips, narrow, paired,
-        paired_panels, set_word_value,
+        Isa, MAX_PANEL, Row, Start, Strided, flip, multiply, multiply_strips, paired_panels, prefetch,
+        set_word_value,
     },
     tasks::{Parts, Tasks, piece},
 };
@@ -128,7 +128,7 @@ pub(super) fn loss<I: Isa>(
             let kept = Strided { data, len: rows.len() * I::PANEL_WORDS, stride, panels: count };
             // SAFETY: these rows are this task's alone.
             let d_table = unsafe { d_table.get(rows.start * width, rows.len() * width) };
-            multiply_strips(isa, Lhs::features::<I>(kept), strips, d_table, width);
+            multiply_strips(isa, kept, strips, d_table, width);
         });
     }
 }
@@ -151,27 +151,24 @@ impl<I: Isa> Sweep<'_, I> {
         tasks.run(slabs * panels.div_ceil(group), &|task| {
             let (slab, group) = (task % slabs, piece(task / slabs, group, panels));
             let ids = piece(slab, self.slab, vocabulary);
-            with_scratch([HOT_ROWS * I::PANEL; 2], |[logits, words]| {
+            with_scratch([HOT_ROWS * I::PANEL], |[logits]| {
                 for first in ids.clone().step_by(HOT_ROWS) {
                     let rows = first..ids.end.min(first + HOT_ROWS);
                     for panel in group.clone() {
                         // SAFETY: this slab of this panel is this task's alone.
                         let findings = unsafe { all_findings.get((panel * slabs + slab) * found, found) };
                         let logits = &mut logits[..rows.len() * I::PANEL];
-                        self.exponentiate(
-                            panel,
-                            rows.clone(),
-                            &current[panel * I::PANEL..],
-                            logits,
-                            findings,
-                        );
+                        let start = panel * kept_stride::<I>(vocabulary) + first * I::PANEL_WORDS;
+                        // SAFETY: as above.
+                        let kept = self
+                            .training
+                            .then(|| unsafe { all_kept.get(start, rows.len() * I::PANEL_WORDS) });
+                        self.form_logits(panel, rows.clone(), logits, findings);
+                        let words =
+                            exponentiate(self.isa, &current[panel * I::PANEL..], logits, kept, findings);
                         if !self.training {
                             continue;
                         }
-                        let start = panel * kept_stride::<I>(vocabulary) + first * I::PANEL_WORDS;
-                        // SAFETY: as above.
-                        narrow(self.isa, logits, unsafe { all_kept.get(start, rows.len() * I::PANEL_WORDS) });
-                        let words = paired(self.isa, logits, words);
                         for (strip, out) in
                             findings[FINDINGS * I::PANEL..].chunks_mut(I::PANEL * I::PANEL).enumerate()
                         {
@@ -196,15 +193,8 @@ impl<I: Isa> Sweep<'_, I> {
         settled
     }
 
-    /// Fills `logits` with `e` for these rows of the table, with 0 for the targets, and adds to the findings.
-    fn exponentiate(
-        &self,
-        panel: usize,
-        rows: Range<usize>,
-        shifts: &[f32],
-        logits: &mut [f32],
-        findings: &mut [f32],
-    ) {
+    /// Fills `logits` for these rows of the table. The targets' go to the findings instead, leaving −∞.
+    fn form_logits(&self, panel: usize, rows: Range<usize>, logits: &mut [f32], findings: &mut [f32]) {
         let isa = self.isa;
         multiply(isa, self.table.rows::<I>(rows.clone()), self.inputs.panel(panel), Start::Zero, logits);
         isa.enter(
@@ -225,21 +215,50 @@ impl<I: Isa> Sweep<'_, I> {
                     findings[TARGET * I::PANEL + lane] = std::mem::replace(logit, f32::NEG_INFINITY);
                     here &= here - 1;
                 }
-
-                let offset = Row::load(isa, shifts) * -LOG2_E;
-                let (mut rest, mut largest) =
-                    (Row::splat(isa, 0.0), Row::load(isa, &findings[LARGEST * I::PANEL..]));
-                for logits in logits.chunks_exact_mut(I::PANEL) {
-                    let logit = Row::load(isa, logits);
-                    let e = logit.mul_add(LOG2_E, offset).exp2();
-                    e.store(logits);
-                    (rest, largest) = (rest + e, logit.max(largest));
-                }
-                (rest + Row::load(isa, &findings[REST * I::PANEL..])).store(&mut findings[REST * I::PANEL..]);
-                largest.store(&mut findings[LARGEST * I::PANEL..]);
             },
         );
     }
+}
+
+/// Adds some rows' `e` to the findings. In training, also narrows them into `kept`, and gives them
+/// [paired](crate::simd::pair) in place of the logits.
+fn exponentiate<'a, I: Isa>(
+    isa: I,
+    shifts: &[f32],
+    logits: &'a mut [f32],
+    mut kept: Option<&mut [f32]>,
+    findings: &mut [f32],
+) -> &'a [f32] {
+    let rows = logits.len() / I::PANEL;
+    isa.enter(
+        #[inline(always)]
+        || {
+            let offset = Row::load(isa, shifts) * -LOG2_E;
+            let (mut rest, mut largest) =
+                (Row::splat(isa, 0.0), Row::load(isa, &findings[LARGEST * I::PANEL..]));
+            for word in 0..I::words(rows) {
+                let mut pair = [Row::splat(isa, 0.0); 2];
+                for (i, e) in pair[..I::PER_WORD].iter_mut().enumerate() {
+                    let row = word * I::PER_WORD + i;
+                    let Some(logit) = logits.get(row * I::PANEL..(row + 1) * I::PANEL) else { break };
+                    let logit = Row::load(isa, logit);
+                    *e = logit.mul_add(LOG2_E, offset).exp2();
+                    (rest, largest) = (rest + *e, logit.max(largest));
+                    if let Some(kept) = &mut kept {
+                        let to = &mut kept[row * I::PANEL_WORDS..];
+                        prefetch(to.as_ptr().wrapping_add(HOT_ROWS * I::PANEL_WORDS));
+                        e.store_narrowed(isa, to);
+                    }
+                }
+                if kept.is_some() {
+                    pair[0].paired(isa, pair[1]).store(&mut logits[word * I::PANEL..]);
+                }
+            }
+            (rest + Row::load(isa, &findings[REST * I::PANEL..])).store(&mut findings[REST * I::PANEL..]);
+            largest.store(&mut findings[LARGEST * I::PANEL..]);
+        },
+    );
+    &logits[..I::words(rows) * I::PANEL]
 }
 
 /// Adds one slab's findings to the sums.

@@ -6,7 +6,7 @@ use super::{Work, pack::Weight};
 use crate::{
     buffer::with_scratch,
     panels::Panels,
-    simd::{Isa, Lhs, Row, Start, flip, multiply, multiply_strips, narrowed, paired},
+    simd::{Isa, Row, Start, flip, multiply, multiply_strips, narrowed, paired},
     tasks::{Parts, piece},
 };
 
@@ -144,7 +144,7 @@ pub(super) fn weight_gradient<I: Isa>(
                     }
                 },
             );
-            multiply_strips(isa, Lhs::features::<I>(words), strips, d_weight, inputs);
+            multiply_strips(isa, words, strips, d_weight, inputs);
         });
     });
 }

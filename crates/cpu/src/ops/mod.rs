@@ -1,7 +1,8 @@
-//! The back-end operations: this file checks shapes and picks the instruction set; each of the others
-//! holds one operation, forward beside backward.
+//! The back-end operations: this file picks the instruction set, and each operation has a file of its
+//! own, forward beside backward.
 
 mod attention;
+mod checks;
 mod embed;
 pub(crate) mod head;
 mod linear;
@@ -10,12 +11,13 @@ pub(crate) mod pack;
 mod rotary;
 
 use scalelab_ops::{
-    Attention, AttentionSaved, BatchShape, Embedding, Error, Gradient, HostBatch, Linear, Matrix, NO_TARGET,
-    Norm, NormGradients, Ops, ParamLayout, Precision, Result, Weights, dropout::Dropout,
+    Attention, AttentionSaved, BatchShape, Embedding, Error, Gradient, HostBatch, Linear, Matrix, Norm,
+    NormGradients, Ops, ParamLayout, Precision, Result, Weights, dropout::Dropout,
 };
 
 use self::{
-    pack::{Packed, Weight},
+    checks::{expect_ids, expect_masks, gradients, values},
+    pack::Packed,
     rotary::Rotary,
 };
 use crate::{
@@ -71,58 +73,6 @@ impl CpuOps {
     fn tiling(&self, shape: BatchShape) -> Tiling {
         Tiling { shape, lanes: self.engine.panel() }
     }
-
-    /// Fails unless each of `operands` has the given width, and the first one's batch.
-    fn expect<'a>(
-        &self,
-        operation: &'static str,
-        operands: impl IntoIterator<Item = (Option<&'a Panels>, usize)>,
-    ) -> Result<()> {
-        let mut shape = None;
-        let mut present = operands.into_iter().filter_map(|(panels, width)| Some((panels?, width)));
-        present.try_for_each(|(panels, width)| {
-            panels.expect(operation, self.tiling(*shape.get_or_insert(panels.tiling.shape)), width)
-        })
-    }
-
-    fn expect_attention(
-        &self,
-        attention: Attention,
-        saved: &AttentionSaved<Self>,
-        more: [Option<&Panels>; 2],
-    ) -> Result<()> {
-        let width = attention.heads * attention.head_size;
-        let saved = [
-            (Some(&saved.qkv), 3 * width),
-            (Some(&saved.mixed), width),
-            (Some(&saved.log_sums), attention.heads),
-        ];
-        self.expect("attention", saved.into_iter().chain(more.into_iter().zip([width, 3 * width])))
-    }
-}
-
-fn expect_ids(operation: &'static str, ids: &[u32], table: Matrix) -> Result<()> {
-    match ids.iter().find(|&&id| id != NO_TARGET && id as usize >= table.rows) {
-        Some(id) => Err(Error::Mismatch {
-            operation,
-            expected: format!("ids below {}", table.rows),
-            got: id.to_string(),
-        }),
-        None => Ok(()),
-    }
-}
-
-fn weight(weights: &Weights<CpuOps>, matrix: Matrix) -> Result<Weight<'_>> {
-    let place =
-        weights.packed.places.get(matrix.index).copied().flatten().filter(|place| place.matrix == matrix);
-    let place = place
-        .ok_or_else(|| Error::Unsupported(format!("{matrix:?} is not a product of the packed layout")))?;
-    Ok(Weight { place, master: &weights.flat[matrix.range()], words: &weights.packed.words })
-}
-
-fn both(grads: &mut Buffer, matrices: [Matrix; 2]) -> Result<[&mut [f32]; 2]> {
-    let parts = grads.get_disjoint_mut(matrices.map(|matrix| matrix.range()));
-    parts.map_err(|cause| Error::Unsupported(format!("the gradients of {matrices:?}: {cause}")))
 }
 
 impl Ops for CpuOps {
@@ -193,11 +143,12 @@ impl Ops for CpuOps {
     }
 
     fn pack(&mut self, weights: &mut Weights<Self>) -> Result<()> {
+        self.expect_own(&weights.packed)?;
         let words = Parts::new(&mut weights.packed.words);
         for place in weights.packed.places.iter().flatten() {
-            let (rows, values) = (0..place.matrix.rows, &weights.flat[place.matrix.range()]);
+            let (rows, master) = (0..place.matrix.rows, values(&weights.flat, place.matrix)?);
             // SAFETY: the matrices are packed in turn.
-            dispatch!(self.engine, isa => unsafe { place.pack(isa, rows, values, &words) });
+            dispatch!(self.engine, isa => unsafe { place.pack(isa, rows, master, &words) });
         }
         Ok(())
     }
@@ -209,8 +160,7 @@ impl Ops for CpuOps {
         batch: &Tokens,
         out: &mut Panels,
     ) -> Result<()> {
-        out.expect("embed", self.tiling(batch.tiling.shape), tables.tokens.cols)?;
-        expect_ids("embed", &batch.inputs, tables.tokens)?;
+        self.expect_embedding(&weights.flat, tables, batch, out)?;
         dispatch!(self.engine, isa => embed::forward(isa, self.tasks, &weights.flat, tables, batch, out));
         Ok(())
     }
@@ -222,8 +172,7 @@ impl Ops for CpuOps {
         batch: &Tokens,
         d_out: &Panels,
     ) -> Result<()> {
-        d_out.expect("embed_backward", self.tiling(batch.tiling.shape), tables.tokens.cols)?;
-        expect_ids("embed_backward", &batch.inputs, tables.tokens)?;
+        self.expect_embedding(grads, tables, batch, d_out)?;
         dispatch!(self.engine, isa => embed::backward(isa, grads, tables, batch, d_out));
         Ok(())
     }
@@ -241,7 +190,8 @@ impl Ops for CpuOps {
             "add_norm",
             [inputs.0, Some(inputs.1), Some(sum), Some(normed)].map(|it| (it, norm.gain.cols)),
         )?;
-        let params = [&weights.flat[norm.gain.range()], &weights.flat[norm.bias.range()]];
+        let params = [values(&weights.flat, norm.gain)?, values(&weights.flat, norm.bias)?];
+        expect_masks(dropout, sum)?;
         with_work!(self, work => norm::forward(work, params, dropout, inputs, [sum, normed]));
         Ok(())
     }
@@ -259,7 +209,8 @@ impl Ops for CpuOps {
             "add_norm_backward",
             [sum, flow.normed, flow.stream, flow.branch].map(|it| (Some(it), norm.gain.cols)),
         )?;
-        let params = (&weights.flat[norm.gain.range()], both(grads, [norm.gain, norm.bias])?);
+        let params = (values(&weights.flat, norm.gain)?, gradients(grads, [norm.gain, norm.bias])?);
+        expect_masks(dropout, sum)?;
         with_work!(self, work => norm::backward(work, params, dropout, sum, flow));
         Ok(())
     }
@@ -274,7 +225,7 @@ impl Ops for CpuOps {
     ) -> Result<()> {
         let Matrix { rows, cols, .. } = layer.weight;
         self.expect("linear", [(Some(input), cols), (Some(out), rows), (gelu_slope.as_deref(), rows)])?;
-        let params = (weight(weights, layer.weight)?, &weights.flat[layer.bias.range()]);
+        let params = (self.weight(weights, layer.weight)?, values(&weights.flat, layer.bias)?);
         with_work!(self, work => linear::forward(work, params, input, out, gelu_slope));
         Ok(())
     }
@@ -293,7 +244,8 @@ impl Ops for CpuOps {
             "linear_backward",
             [(Some(input), cols), (slopes, cols), (Some(d_out), rows), (Some(d_input), cols)],
         )?;
-        let (weight, grads) = (weight(weights, layer.weight)?, both(grads, [layer.weight, layer.bias])?);
+        let (weight, grads) =
+            (self.weight(weights, layer.weight)?, gradients(grads, [layer.weight, layer.bias])?);
         with_work!(self, work => linear::weight_gradient(work, input, d_out, grads));
         with_work!(self, work => linear::input_gradient(work, weight, slopes, d_out, d_input));
         Ok(())
@@ -335,12 +287,14 @@ impl Ops for CpuOps {
             panels.expect("head_loss", self.tiling(batch.tiling.shape), table.cols)?;
         }
         expect_ids("head_loss", &batch.targets, table)?;
-        let backward = backward.map(|(Gradient { flat, scale }, d_input)| head::Backward {
-            scale: scale as f32,
-            d_table: &mut flat[table.range()],
-            d_input,
-        });
-        let table = weight(weights, table)?;
+        let backward = match backward {
+            Some((Gradient { flat, scale }, d_input)) => {
+                let [d_table] = gradients(flat, [table])?;
+                Some(head::Backward { scale: scale as f32, d_table, d_input })
+            }
+            None => None,
+        };
+        let table = self.weight(weights, table)?;
         with_work!(self, work => head::loss(work, table, input, batch, backward));
         Ok(())
     }

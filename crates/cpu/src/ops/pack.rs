@@ -26,6 +26,8 @@ pub struct Packed {
     /// By tensor; `None` for those that no product reads.
     pub(crate) places: Vec<Option<Place>>,
     pub(crate) words: Buffer,
+    /// The engine whose layout this is.
+    pub(crate) engine: Engine,
 }
 
 impl Packed {
@@ -48,7 +50,7 @@ impl Packed {
 
     pub(crate) fn new(engine: Engine, layout: &ParamLayout) -> Self {
         let (places, len) = Self::plan(engine, layout);
-        Self { places, words: Buffer::zeros(len) }
+        Self { places, words: Buffer::zeros(len), engine }
     }
 }
 

@@ -56,15 +56,15 @@ pub(crate) struct CpuSession {
 }
 
 /// Deals `items` out to as many workers as `threads` allows, in runs, and calls `work` on each item with
-/// its index. Threads left idle by that help inside the operations.
+/// its index. Threads that this leaves idle, as it will if the items are not `even`, help inside the operations.
 fn deal<T: Send>(
     workers: &mut [Worker],
     threads: usize,
-    items: &mut [T],
+    (items, even): (&mut [T], bool),
     work: impl Fn(&mut Worker, usize, &mut T) -> Result<()> + Sync,
 ) -> Result<()> {
     let run = items.len().div_ceil(workers.len().min(threads)).max(1);
-    let uneven = run * threads > items.len();
+    let uneven = !even || run * threads > items.len();
     let take = |(index, (worker, items)): (usize, (&mut Worker, &mut [T]))| {
         worker.ops.spread(threads > 1 && uneven);
         items.iter_mut().enumerate().try_for_each(|(i, item)| work(worker, index * run + i, item))
@@ -93,12 +93,13 @@ impl CpuSession {
     /// Leaves the batch's gradient in the first share, and gives the mean loss and the gradient's norm.
     fn backward(&mut self, threads: usize, windows: &[u32]) -> Result<(f32, f64)> {
         let (weights, pass, tokens) = (&self.weights, self.plan.pass, self.spec.batch.tokens() as f64);
+        let plan = self.plan;
+        let even = plan.passes.is_multiple_of(plan.shares);
         let dropout_key = step_key(self.spec.seed, self.steps_done);
-        let passes_per_share = windows.len() / pass.ids() / self.shares.len();
-        deal(&mut self.workers, threads, &mut self.shares, |worker, index, share| {
+        deal(&mut self.workers, threads, (&mut self.shares, even), |worker, index, share| {
             share.loss = 0.0;
-            let passes = windows.chunks(pass.ids()).enumerate().skip(index * passes_per_share);
-            for (index, windows) in passes.take(passes_per_share) {
+            for index in plan.passes_of(index) {
+                let windows = &windows[index * pass.ids()..][..pass.ids()];
                 let batch = HostBatch { windows, dropout_key, first_token: (index * pass.tokens()) as u32 };
                 worker.run(
                     weights,
@@ -172,7 +173,7 @@ impl Session for CpuSession {
         let mut losses = vec![0.0; count * pass.context];
         let mut passes: Vec<_> = windows.chunks(pass.ids()).zip(losses.chunks_mut(pass.tokens())).collect();
         self.cores.repeat(1, &mut |_, threads| {
-            deal(&mut self.workers, threads, &mut passes, |worker, _, (windows, losses)| {
+            deal(&mut self.workers, threads, (&mut passes, true), |worker, _, (windows, losses)| {
                 worker.run(weights, HostBatch { windows, dropout_key: 0, first_token: 0 }, None)?;
                 losses.iter_mut().zip(worker.batch.losses()).for_each(|(to, loss)| *to = loss);
                 Ok(())

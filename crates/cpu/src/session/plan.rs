@@ -4,6 +4,8 @@
 //! which has a gradient buffer of its own, so shares run side by side with no waiting. Threads beyond
 //! the number of shares work inside the operations.
 
+use std::ops::Range;
+
 use scalelab_ops::{BatchShape, Mode, Network, Role, SessionSpec};
 
 use crate::{
@@ -13,13 +15,11 @@ use crate::{
 };
 
 /// The most shares in training.
-pub(super) const MOST_SHARES: usize = 16;
-/// The values that all shares' gradient buffers may hold together, if there are more than two.
-const SHARED_GRADIENT_VALUES: usize = 1 << 19;
-/// The largest model that gets two shares.
-const TWO_SHARE_VALUES: usize = 16 << 20;
-/// The values of the largest table that stays in cache between passes.
-const CACHED_TABLE: usize = 1 << 19;
+pub(super) const MOST_SHARES: usize = 32;
+/// Summing a share's gradient costs a few percent of this many tokens' work, whatever the model.
+const SHARE_TOKENS: usize = 512;
+/// The values that the gradient buffers of all shares but the first may hold.
+const EXTRA_GRADIENT_VALUES: usize = 12 << 20;
 /// The parameters and their two moments.
 const STATE_COPIES: usize = 3;
 /// A trainer holds the state of a branch point, and a copy of the present one while it saves both.
@@ -28,6 +28,7 @@ const HOST_COPIES: usize = 2 * STATE_COPIES;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Plan {
     pub pass: BatchShape,
+    pub passes: usize,
     pub shares: usize,
     /// Sets of activation buffers: no more than can be in use at once.
     pub workers: usize,
@@ -47,23 +48,25 @@ fn width(network: &impl Network) -> usize {
 impl Plan {
     pub fn new(network: &impl Network, spec: &SessionSpec, threads: usize) -> Self {
         let BatchShape { sequences, context } = spec.batch;
-        // Small passes stay in cache. A wider model needs longer ones to repay reading its weights, and a
-        // table that is too large for the cache repays whole blocks of the head.
-        let (width, vocabulary) = (width(network), network.vocabulary());
-        let for_table =
-            if width * vocabulary > CACHED_TABLE { head::block_tokens(vocabulary, width) } else { 0 };
-        let tokens = if width < 256 { 128 } else { 2 * width }.max(for_table);
+        // Small passes stay in cache; a wider model needs longer ones to repay reading its weights.
+        let tokens = (width(network).pow(2) / 128).clamp(128, 1024);
         let wanted = (tokens / context).min(sequences / 2).min(spec.micro_batch.unwrap_or(usize::MAX));
         let pass = BatchShape { sequences: largest_divisor(sequences, wanted), context };
 
         let (passes, values) = (sequences / pass.sequences, network.layout().len().max(1));
         let most_shares = match spec.mode() {
             Mode::Evaluate => passes,
-            Mode::Train => (SHARED_GRADIENT_VALUES / values)
-                .clamp(if values <= TWO_SHARE_VALUES { 2 } else { 1 }, MOST_SHARES),
+            Mode::Train => (spec.batch.tokens() / SHARE_TOKENS)
+                .clamp(2, MOST_SHARES)
+                .min(1 + EXTRA_GRADIENT_VALUES / values),
         };
-        let shares = largest_divisor(passes, most_shares);
-        Self { pass, shares, workers: shares.min(threads) }
+        let shares = passes.min(most_shares);
+        Self { pass, passes, shares, workers: shares.min(threads) }
+    }
+
+    /// The passes of one share.
+    pub fn passes_of(&self, share: usize) -> Range<usize> {
+        (share * self.passes).div_ceil(self.shares)..((share + 1) * self.passes).div_ceil(self.shares)
     }
 
     /// Bytes that a session takes, counting the copies of its state that a trainer keeps in the same memory.

@@ -134,7 +134,7 @@ impl Engine {
     }
 
     /// [`Isa::PANEL`] and [`Isa::PER_WORD`].
-    fn sizes(self) -> (usize, usize) {
+    pub fn sizes(self) -> (usize, usize) {
         fn of<I: Isa>(_: I) -> (usize, usize) {
             (I::PANEL, I::PER_WORD)
         }

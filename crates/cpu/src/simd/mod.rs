@@ -18,3 +18,13 @@ pub(crate) use level::{Engine, dispatch};
 pub(crate) use multiply::{Lhs, Start, multiply, multiply_strips};
 pub(crate) use row::Row;
 pub(crate) use words::{Strided, flip, narrow, narrowed, pair, paired, paired_panels, set_word_value};
+
+/// Asks for the cache line at any address, valid or not.
+#[inline(always)]
+pub(crate) fn prefetch(_address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}

@@ -7,7 +7,7 @@ use std::slice;
 
 use fearless_simd::prelude::*;
 
-use super::{Isa, Strided, isa::Vector};
+use super::{Isa, Strided, isa::Vector, prefetch};
 
 /// The left side. Its depth comes in equal segments, one for each panel that the product sums over.
 #[derive(Clone, Copy)]
@@ -24,16 +24,10 @@ pub(crate) struct Lhs<'a> {
 
 impl<'a> Lhs<'a> {
     /// `[rows][words]`.
+    #[inline(always)]
     pub fn row_major(data: &'a [f32], words: usize) -> Self {
-        Self {
-            data,
-            rows: data.len() / words,
-            row_stride: words,
-            words,
-            word_stride: 1,
-            segments: 1,
-            segment_stride: 0,
-        }
+        let rows = data.len() / words;
+        Self { data, rows, row_stride: words, words, word_stride: 1, segments: 1, segment_stride: 0 }
     }
 
     /// A [paired](super::pair) panel: its first `rows` lanes are the rows, and its features the depth.
@@ -43,11 +37,13 @@ impl<'a> Lhs<'a> {
     }
 
     /// [Narrowed](super::narrow) panels: their features are the rows, and their tokens the depth.
+    #[inline(always)]
     pub fn features<I: Isa>(panels: Strided<'a>) -> Self {
         let first = Self::row_major(panels.panel(0), I::PANEL_WORDS);
         Self { data: panels.data, segments: panels.panels, segment_stride: panels.stride, ..first }
     }
 
+    #[inline(always)]
     fn depth(&self) -> usize {
         self.segments * self.words
     }
@@ -71,16 +67,41 @@ impl Start<'_> {
 }
 
 /// Multiplies by `[depth][PANEL]` words into the panel `out`.
+#[inline(never)]
 pub(crate) fn multiply<I: Isa>(isa: I, lhs: Lhs, rhs: &[f32], start: Start, out: &mut [f32]) {
-    Product { lhs, rhs, start, out, out_stride: I::PANEL, columns: I::PANEL }.run(isa);
+    isa.enter(
+        #[inline(always)]
+        || {
+            Product { lhs, rhs, start, out, out_stride: I::PANEL, columns: I::PANEL, cold: false }
+                .run::<I, 2>(isa)
+        },
+    );
 }
 
-/// Multiplies by `[strips][depth][PANEL]` words, and adds to the row-major `[rows][columns]` matrix `out`.
-pub(crate) fn multiply_strips<I: Isa>(isa: I, lhs: Lhs, strips: &[f32], out: &mut [f32], columns: usize) {
-    for (first, rhs) in (0..columns).step_by(I::PANEL).zip(strips.chunks_exact(lhs.depth() * I::PANEL)) {
-        let (out, width) = (&mut out[first..], I::PANEL.min(columns - first));
-        Product { lhs, rhs, start: Start::Output, out, out_stride: columns, columns: width }.run(isa);
-    }
+/// Multiplies [narrowed](super::narrow) panels by `[strips][token words][PANEL]`, and adds to the
+/// row-major `[features][columns]` matrix `out`.
+#[inline(never)]
+pub(crate) fn multiply_strips<I: Isa>(
+    isa: I,
+    panels: Strided,
+    strips: &[f32],
+    out: &mut [f32],
+    columns: usize,
+) {
+    isa.enter(
+        #[inline(always)]
+        move || {
+            let (lhs, out_stride) = (Lhs::features::<I>(panels), columns);
+            for (first, rhs) in
+                (0..columns).step_by(I::PANEL).zip(strips.chunks_exact(lhs.depth() * I::PANEL))
+            {
+                let (out, columns) = (&mut out[first..], I::PANEL.min(columns - first));
+                let product =
+                    Product { lhs, rhs, start: Start::Output, out, out_stride, columns, cold: true };
+                if columns > I::LANES { product.run::<I, 2>(isa) } else { product.run::<I, 1>(isa) }
+            }
+        },
+    );
 }
 
 struct Product<'a> {
@@ -90,35 +111,28 @@ struct Product<'a> {
     out: &'a mut [f32],
     out_stride: usize,
     columns: usize,
+    /// Whether the output's rows are far apart and far from the cache, as a gradient's are.
+    cold: bool,
 }
 
 impl Product<'_> {
-    #[inline(never)]
-    fn run<I: Isa>(&mut self, isa: I) {
-        let lhs = &self.lhs;
-        assert!(lhs.rows > 0 && lhs.depth() > 0 && self.columns <= I::PANEL);
+    /// Covers the output with tiles that are `VECTORS` wide.
+    #[inline(always)]
+    fn run<I: Isa, const VECTORS: usize>(mut self, isa: I) {
+        let lhs = self.lhs;
+        assert!(lhs.rows > 0 && lhs.depth() > 0 && self.columns <= VECTORS * I::LANES);
         let last_word = (lhs.segments - 1) * lhs.segment_stride + (lhs.words - 1) * lhs.word_stride;
         assert!((lhs.rows - 1) * lhs.row_stride + last_word < lhs.data.len());
         assert!(lhs.depth() * I::PANEL == self.rhs.len());
         assert!((lhs.rows - 1) * self.out_stride + self.columns <= self.out.len());
-        isa.enter(
-            #[inline(always)]
-            // SAFETY: the assertions above are the contract.
-            || unsafe {
-                if self.columns > I::LANES { self.tiles::<I, 2>(isa) } else { self.tiles::<I, 1>(isa) }
-            },
-        );
-    }
 
-    /// # Safety
-    /// The operands hold every element that their sizes and strides name.
-    #[inline(always)]
-    unsafe fn tiles<I: Isa, const VECTORS: usize>(&mut self, isa: I) {
         let mut row = 0;
-        while row < self.lhs.rows {
-            // SAFETY: the caller's contract, and each arm's rows remain.
+        while row < lhs.rows {
+            // SAFETY: the operands were checked above, and each arm's rows remain.
             row += unsafe {
-                match self.lhs.rows - row {
+                match lhs.rows - row {
+                    // A narrow tile needs more rows to hide the latency of its sums.
+                    12.. if VECTORS == 1 => self.tile::<I, 12, VECTORS>(isa, row),
                     8.. if I::TILE_ROWS == 8 => self.tile::<I, 8, VECTORS>(isa, row),
                     6..8 | 9.. if I::TILE_ROWS == 6 => self.tile::<I, 6, VECTORS>(isa, row),
                     4.. => self.tile::<I, 4, VECTORS>(isa, row),
@@ -132,34 +146,32 @@ impl Product<'_> {
     /// The micro-kernel: `ROWS` rows from `first` on, summed in registers. Returns `ROWS`.
     ///
     /// # Safety
-    /// As for [`Self::tiles`], and the rows exist.
+    /// The rows exist, and the operands hold every element that their sizes and strides name.
     #[inline(always)]
     unsafe fn tile<I: Isa, const ROWS: usize, const VECTORS: usize>(
         &mut self,
         isa: I,
         first: usize,
     ) -> usize {
-        let Lhs { data, row_stride, words, word_stride, segments, segment_stride, .. } = self.lhs;
+        let Lhs { data, rows, row_stride, words, word_stride, segments, segment_stride } = self.lhs;
         let out = self.out[first * self.out_stride..].as_mut_ptr();
         let mut sums = [[isa.splat(0.0); VECTORS]; ROWS];
-        match self.start {
-            Start::Zero => {}
-            Start::Bias(bias) => {
-                for (sums, &bias) in sums.iter_mut().zip(&bias[first..first + ROWS]) {
-                    *sums = [isa.splat(bias); VECTORS];
-                }
+        if let Start::Bias(bias) = self.start {
+            for (sums, &bias) in sums.iter_mut().zip(&bias[first..first + ROWS]) {
+                *sums = [isa.splat(bias); VECTORS];
             }
-            // A gradient's rows are far apart and cold; they arrive while the sums are formed.
-            Start::Output => {
-                for i in 0..ROWS * VECTORS {
-                    prefetch(out.wrapping_add(i / VECTORS * self.out_stride + i % VECTORS * I::LANES));
-                }
+        }
+        if self.cold {
+            for i in 0..ROWS * VECTORS {
+                prefetch(out.wrapping_add(i / VECTORS * self.out_stride + i % VECTORS * I::LANES));
             }
         }
 
         let mut right = self.rhs.as_ptr();
         for segment in 0..segments {
             let mut left = data.as_ptr().wrapping_add(first * row_stride + segment * segment_stride);
+            // What follows the left side in memory is usually the next one. Each tile asks for its share.
+            let mut ahead = data.as_ptr().wrapping_add(segment * segment_stride + (rows + first) * words);
             for _ in 0..words {
                 // SAFETY: this word of the right side exists, by the contract.
                 let lanes = unsafe { slice::from_raw_parts(right, I::PANEL) };
@@ -170,6 +182,8 @@ impl Product<'_> {
                         *sum = isa.dot(*sum, word, isa.load(&lanes[vector * I::LANES..]));
                     }
                 }
+                prefetch(ahead);
+                ahead = ahead.wrapping_add(ROWS);
                 (left, right) = (left.wrapping_add(word_stride), right.wrapping_add(I::PANEL));
             }
         }
@@ -186,31 +200,23 @@ impl Product<'_> {
             }
         } else {
             // The copy lets `sums` itself stay in registers.
-            let spilled = sums;
-            self.store_ragged::<I>(spilled.as_flattened(), VECTORS, first, add);
+            let (spilled, rows) = (sums, self.out[first * self.out_stride..].chunks_mut(self.out_stride));
+            store_ragged::<I, VECTORS>(&spilled, rows, self.columns, add);
         }
         ROWS
     }
-
-    #[inline(never)]
-    fn store_ragged<I: Isa>(&mut self, sums: &[Vector<I>], vectors: usize, first: usize, add: bool) {
-        for (to, sums) in
-            self.out[first * self.out_stride..].chunks_mut(self.out_stride).zip(sums.chunks(vectors))
-        {
-            for (to, sum) in to[..self.columns].chunks_mut(I::LANES).zip(sums) {
-                to.iter_mut()
-                    .zip(sum.as_slice())
-                    .for_each(|(to, &sum)| *to = if add { *to + sum } else { sum });
-            }
-        }
-    }
 }
 
-#[inline(always)]
-fn prefetch(_address: *const f32) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+#[inline(never)]
+fn store_ragged<I: Isa, const VECTORS: usize>(
+    sums: &[[Vector<I>; VECTORS]],
+    rows: slice::ChunksMut<f32>,
+    columns: usize,
+    add: bool,
+) {
+    for (to, sums) in rows.zip(sums) {
+        for (to, sum) in to[..columns].chunks_mut(I::LANES).zip(sums) {
+            to.iter_mut().zip(sum.as_slice()).for_each(|(to, &sum)| *to = if add { *to + sum } else { sum });
+        }
     }
 }

@@ -32,6 +32,24 @@ impl<I: Isa> Row<I> {
         self.0[1].store_slice(&mut to[I::LANES..I::PANEL]);
     }
 
+    /// Overwrites the start of a slice with the words of neighbouring lanes.
+    #[inline(always)]
+    pub fn store_narrowed(self, isa: I, to: &mut [f32]) {
+        match I::PER_WORD {
+            1 => self.store(to),
+            _ => isa.pair_lanes(self.0[0], self.0[1]).store_slice(&mut to[..I::LANES]),
+        }
+    }
+
+    /// The words of this row and the next. In f32 that is this row alone.
+    #[inline(always)]
+    pub fn paired(self, isa: I, next: Self) -> Self {
+        match I::PER_WORD {
+            1 => self,
+            _ => Self([isa.pair_vectors(self.0[0], next.0[0]), isa.pair_vectors(self.0[1], next.0[1])]),
+        }
+    }
+
     /// Another row, full of `value`.
     #[inline(always)]
     fn filled(self, value: f32) -> Self {

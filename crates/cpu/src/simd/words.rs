@@ -11,7 +11,11 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Isa, MAX_PANEL, Row};
+use super::{Isa, MAX_PANEL, Row, prefetch};
+use crate::buffer::LINE;
+
+/// How many values ahead of its reading a pass asks for memory.
+const AHEAD: usize = 1024;
 
 /// The same few features of several panels.
 #[derive(Clone, Copy)]
@@ -67,17 +71,12 @@ pub(crate) fn pair<I: Isa>(isa: I, from: &[f32], stride: usize, to: &mut [f32]) 
         #[inline(always)]
         || {
             for (rows, to) in from.chunks(I::PER_WORD * stride).zip(to.chunks_exact_mut(I::PANEL)) {
-                let first = load_padded(isa, rows);
-                if I::PER_WORD == 1 {
-                    first.store(to);
-                } else {
-                    let second = load_padded(isa, rows.get(stride..).unwrap_or_default());
-                    let words = [
-                        isa.pair_vectors(first.0[0], second.0[0]),
-                        isa.pair_vectors(first.0[1], second.0[1]),
-                    ];
-                    Row::<I>(words).store(to);
+                // The first to read a panel often finds it outside the cache.
+                for line in (0..I::PER_WORD * I::PANEL).step_by(LINE) {
+                    prefetch(rows.as_ptr().wrapping_add(AHEAD + line));
                 }
+                let next = load_padded(isa, rows.get(stride..).unwrap_or_default());
+                load_padded(isa, rows).paired(isa, next).store(to);
             }
         },
     );
@@ -114,8 +113,7 @@ pub(crate) fn narrow<I: Isa>(isa: I, from: &[f32], to: &mut [f32]) {
             let (whole, rest) = from.split_at(from.len() / I::PANEL * I::PANEL);
             let (to_whole, to_rest) = to.split_at_mut(whole.len() / 2);
             for (from, to) in whole.chunks_exact(I::PANEL).zip(to_whole.chunks_exact_mut(I::LANES)) {
-                let [low, high] = Row::load(isa, from).0;
-                isa.pair_lanes(low, high).store_slice(to);
+                Row::load(isa, from).store_narrowed(isa, to);
             }
             if !rest.is_empty() {
                 let [low, high] = load_padded(isa, rest).0;
