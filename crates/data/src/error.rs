@@ -38,13 +38,26 @@ pub enum Error {
         /// The hub's answer.
         status: u16,
     },
-    /// The hub could not be reached, or the file arrived damaged.
+    /// The hub could not be reached, or the download was cut short.
     #[error("cannot download {url}: {problem}")]
     Download {
         /// The file's address.
         url: String,
         /// The cause.
         problem: String,
+    },
+    /// A download arrived whole, but is not the file that was expected. It was not kept.
+    #[error(
+        "{url} was downloaded, but does not match its checksum: its SHA-256 is {found}, not {expected}. A \
+         mirror or a proxy may have sent something else"
+    )]
+    WrongChecksum {
+        /// The file's address.
+        url: String,
+        /// The SHA-256 that is pinned in this crate, or that the hub announced.
+        expected: String,
+        /// The SHA-256 of what arrived.
+        found: String,
     },
     /// The cache or an output file could not be read or written.
     #[error("{}: {cause}", path.display())]
@@ -59,7 +72,7 @@ pub enum Error {
 impl Error {
     /// Whether the user's input is at fault, rather than the machine or the network.
     pub fn is_bad_input(&self) -> bool {
-        !matches!(self, Self::Download { .. } | Self::Io { .. })
+        !matches!(self, Self::Download { .. } | Self::WrongChecksum { .. } | Self::Io { .. })
     }
 
     pub(crate) fn bad_file(path: &Path, problem: impl ToString) -> Self {

@@ -32,6 +32,9 @@ mod hub;
 mod progress;
 mod shuffle;
 mod store;
+#[cfg(all(test, feature = "hub"))]
+#[path = "../tests/data/common.rs"]
+mod test_support;
 mod tokenizer;
 mod tokens;
 mod windows;

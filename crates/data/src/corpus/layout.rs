@@ -7,6 +7,9 @@ use walkdir::{DirEntry, WalkDir};
 use super::read::Format;
 use crate::{Error, Result};
 
+/// A data set's folder may hold this many files beside its splits, such as a README and the unsplit text.
+const MOST_STRAY_FILES: usize = 4;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Role {
     Train,
@@ -25,9 +28,14 @@ impl Role {
     }
 
     /// The last such word in the file's name or, failing that, the nearest folder named by one.
-    fn of(relative: &Path) -> Option<Self> {
+    /// Among titles, the word must be all of the name before its first dot.
+    fn of(relative: &Path, among_titles: bool) -> Option<Self> {
         let mut parts = relative.iter().rev().map(|part| part.to_string_lossy().to_lowercase());
-        let in_name = parts.next()?.rsplit(|c: char| !c.is_alphabetic()).find_map(Self::named);
+        let name = parts.next()?;
+        let in_name = match among_titles {
+            true => name.split('.').next().filter(|stem| !stem.ends_with("ing")).and_then(Self::named),
+            false => name.rsplit(|c: char| !c.is_alphabetic()).find_map(Self::named),
+        };
         in_name.or_else(|| parts.find_map(|folder| Self::named(&folder)))
     }
 }
@@ -47,7 +55,12 @@ impl Layout {
             return Ok(Self { train: files, ..Self::default() });
         }
         let relative = |file: &Path| file.strip_prefix(root).unwrap_or(file).to_owned();
-        let roles: Vec<_> = files.iter().map(|file| Role::of(&relative(file))).collect();
+        // Where most names give no role, a few such as `the-night-train.txt` have the word by chance.
+        let worded: Vec<_> = files.iter().filter(|file| Role::of(&relative(file), false).is_some()).collect();
+        let among_titles = files.len() - worded.len() > worded.len().max(MOST_STRAY_FILES);
+        let role = |file: &Path| Role::of(&relative(file), among_titles);
+        let titled: Vec<_> = worded.into_iter().filter(|file| role(file).is_none()).cloned().collect();
+        let roles: Vec<_> = files.iter().map(|file| role(file)).collect();
         let both_named = roles.contains(&Some(Role::Train)) && roles.contains(&Some(Role::Valid));
 
         let (mut layout, mut tests, mut unnamed) = (Self::default(), Vec::new(), Vec::new());
@@ -67,6 +80,7 @@ impl Layout {
         }
         let validating = if both_named { &[][..] } else { &layout.valid };
         for (what, files) in [
+            ("Taken as titles, not as the names of splits:", &titled[..]),
             ("Validating on", validating),
             ("Left out as test data:", &tests),
             ("Left out, as other files are named train and valid:", &unnamed),
@@ -136,7 +150,7 @@ mod tests {
             ("constraints.txt", None),
             ("latest/interval.txt", None),
         ] {
-            assert_eq!(Role::of(Path::new(name)), role, "{name}");
+            assert_eq!(Role::of(Path::new(name), false), role, "{name}");
         }
     }
 }

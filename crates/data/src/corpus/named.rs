@@ -53,12 +53,23 @@ pub(crate) struct Sources<'a> {
 
 impl Sources<'_> {
     pub fn open_default(self) -> Result<Corpus> {
+        self.open_or_fall_back(&WIKITEXT_2)
+    }
+
+    /// Tests pass `wikitext` with the checksums of files that they can serve.
+    fn open_or_fall_back(self, wikitext: &HubCorpus) -> Result<Corpus> {
         let hub = self.hub.with_patience(DEFAULT_CORPUS_PATIENCE);
-        let failure = match (Sources { hub: &hub, ..self }).open_hub(&WIKITEXT_2) {
-            Err(failure @ (Error::Download { .. } | Error::NotOnHub { .. })) => failure,
+        let why = match (Sources { hub: &hub, ..self }).open_hub(wikitext) {
+            Err(failure @ (Error::Download { .. } | Error::NotOnHub { .. })) => {
+                format!("WikiText-2 could not be fetched from the Hugging Face hub ({failure})")
+            }
+            Err(failure @ Error::WrongChecksum { .. }) => {
+                format!(
+                    "WikiText-2 from the hub does not match the checksum pinned in this release ({failure})"
+                )
+            }
             result => return result,
         };
-        let why = format!("WikiText-2 could not be fetched from the Hugging Face hub ({failure})");
         let mut corpus = self.open(Path::new(RUST_DOCS)).map_err(|error| {
             if !error.is_bad_input() {
                 return error;

@@ -102,14 +102,14 @@ impl Hub {
         let folder = self.folder("models", repo);
         let branch = folder.join("refs/main");
         let path_at = |commit: &str| folder.join("snapshots").join(commit).join(file);
-        let cached = fs::read_to_string(&branch).map(|commit| path_at(commit.trim()));
-        if let Some(path) = cached.ok().filter(|path| path.is_file()) {
+        let known = fs::read_to_string(&branch).ok().map(|commit| commit.trim().to_owned());
+        if let Some(path) = known.as_deref().map(path_at).filter(|path| path.is_file()) {
             return Ok(path);
         }
         let url = format!("{}/{repo}/resolve/main/{file}", self.endpoint);
         let mut answer = self.get(&url)?;
-        // A mirror may not say which commit it served.
-        let commit = answer.commit.take().unwrap_or_else(|| "main".into());
+        // A mirror may not say which commit it served. Moving the branch then would hide the files cached under it.
+        let commit = answer.commit.take().or(known).unwrap_or_else(|| "main".into());
         save(&url, answer, &path_at(&commit), reporter)?;
         write_atomically(&branch, commit.as_bytes())?;
         Ok(path_at(&commit))
@@ -180,7 +180,7 @@ fn save(url: &str, mut answer: Answer, path: &Path, reporter: &Reporter) -> Resu
         }
         match (answer.sha256, format!("{:x}", hasher.finalize())) {
             (Some(expected), found) if expected != found => {
-                Err(failed(url, format!("wrong checksum: its SHA-256 is {found}, not {expected}")))
+                Err(Error::WrongChecksum { url: url.into(), expected, found })
             }
             _ => Ok(()),
         }

@@ -39,7 +39,7 @@ fn a_failed_download_says_why_and_leaves_no_file() {
     }
     type Server = fn(&str) -> Reply;
     let cases: [(Server, &str); 6] = [
-        (|_| Reply::Close(response("200 OK", b"abd")), "wrong checksum"),
+        (|_| Reply::Close(response("200 OK", b"abd")), "does not match its checksum"),
         (|_| Reply::Close(all_but_one_byte()), "cut short after 2 bytes"),
         (|_| Reply::Hang(all_but_one_byte()), "cut short after 2 bytes"),
         (|_| Reply::Hang(Vec::new()), "no answer within 0.5 s"),
@@ -76,6 +76,16 @@ fn a_model_file_follows_a_redirect_without_giving_the_token_away() {
     assert_eq!((model_file("abc").unwrap(), storage.requests().len()), (path, 1));
     assert!(mock.requests()[0].contains("Bearer made-up") && !storage.requests()[0].contains("made-up"));
     assert!(!format!("{:?}", mock.hub(&[])).contains("made-up"));
-    assert!(model_file("abd").unwrap_err().to_string().contains("wrong checksum"));
+    assert!(model_file("abd").unwrap_err().to_string().contains("does not match its checksum"));
     assert!(model_file("../abc").unwrap_err().is_bad_input());
+}
+
+#[test]
+fn a_mirror_that_names_no_commit_leaves_the_cached_branch_alone() {
+    let mock = Mock::serve(|_| Reply::Close(response("200 OK", b"abc")));
+    let folder = mock.home.path().join("hub/models--lab--tiny");
+    write_atomically(&folder.join("refs/main"), COMMIT.as_bytes()).unwrap();
+    let path = mock.hub(&[]).model_file("lab/tiny", "abc", &Reporter::default()).unwrap();
+    assert_eq!(path, folder.join(format!("snapshots/{COMMIT}/abc")));
+    assert_eq!(fs::read_to_string(folder.join("refs/main")).unwrap(), COMMIT);
 }

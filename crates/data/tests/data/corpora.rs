@@ -69,6 +69,26 @@ fn files_named_train_and_valid_are_used_as_such() {
 }
 
 #[test]
+fn words_in_the_titles_of_a_collection_give_no_roles() {
+    let lab = Lab::new();
+    let titles =
+        ["The Night Train", "A Valid Excuse", "test_pilot", "training", "a", "b", "c", "d", "e", "f"];
+    let mut bytes = 0;
+    for (seed, title) in (0..).zip(titles) {
+        let text = lines(seed, 100, 8).concat();
+        bytes += text.len();
+        lab.write(&format!("books/{title}.txt"), text);
+    }
+    let (train, valid) = lab.splits(&lab.path("books"));
+    assert_eq!(train.len() + valid.len(), bytes);
+    assert!(lab.store.corpus(Some(&lab.path("books"))).unwrap().notices()[0].contains("A Valid Excuse"));
+
+    lab.write("books/valid.txt", "held out");
+    let (train, valid) = lab.splits(&lab.path("books"));
+    assert_eq!((train.len(), &*valid), (bytes, "held out"));
+}
+
+#[test]
 fn a_test_file_is_left_out_when_the_rest_is_split() {
     let lab = Lab::new();
     let text = lines(1, 300, 8).concat();

@@ -1,6 +1,7 @@
 //! The crate as its callers see it.
 
 mod cache;
+mod common;
 mod corpora;
 mod peers;
 mod splits;

@@ -3,17 +3,13 @@
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use flate2::write::GzEncoder;
-use parquet::basic::Compression;
-use parquet::data_type::{ByteArray, ByteArrayType};
-use parquet::file::properties::WriterProperties;
-use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::parser::parse_message_type;
 use scalelab_data::{Dataset, Result, Store, Tokenizer, Tokens};
 use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+pub use crate::common::{parquet, skip};
 
 pub struct Lab {
     folder: TempDir,
@@ -86,33 +82,10 @@ pub fn json_lines<'a>(rows: impl IntoIterator<Item = &'a str>) -> String {
     rows.into_iter().map(|row| format!("{}\n", serde_json::json!({"id": 7, "text": row}))).collect()
 }
 
-/// A parquet file of one column, in row groups of 300.
-pub fn parquet(column: &str, rows: &[Option<&[u8]>]) -> Vec<u8> {
-    let schema = parse_message_type(&format!("message rows {{ optional binary {column} (UTF8); }}")).unwrap();
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let mut file = SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties)).unwrap();
-    for rows in rows.chunks(300) {
-        let values: Vec<_> = rows.iter().flatten().map(|row| ByteArray::from(row.to_vec())).collect();
-        let levels: Vec<_> = rows.iter().map(|row| i16::from(row.is_some())).collect();
-        let mut group = file.next_row_group().unwrap();
-        let mut cells = group.next_column().unwrap().unwrap();
-        cells.typed::<ByteArrayType>().write_batch(&values, Some(&levels), None).unwrap();
-        cells.close().unwrap();
-        group.close().unwrap();
-    }
-    file.into_inner().unwrap()
-}
-
 /// Asserts that the input was blamed, in a message that has all of `phrases`.
 #[track_caller]
 pub fn assert_refused<T: std::fmt::Debug>(result: Result<T>, phrases: &[&str]) {
     let error = result.unwrap_err();
     let message = error.to_string();
     assert!(error.is_bad_input() && phrases.iter().all(|phrase| message.contains(phrase)), "{message}");
-}
-
-/// Says that a test cannot run, or fails where every test must.
-pub fn skip(missing: &str) {
-    assert!(std::env::var_os("SCALELAB_REQUIRE_ALL").is_none_or(|value| value != "1"), "missing {missing}");
-    eprintln!("skipped: missing {missing}");
 }

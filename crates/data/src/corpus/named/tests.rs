@@ -1,8 +1,11 @@
 use std::fs;
 
+use sha2::{Digest, Sha256};
+
 use super::*;
 use crate::corpus::Split;
 use crate::hub::mock::{Mock, Reply, response};
+use crate::test_support::{parquet, skip};
 
 fn with_sources(mock: &Mock, test: impl FnOnce(Sources)) {
     test(Sources { cache: mock.home.path(), hub: &mock.hub(&[]), reporter: &Reporter::default() })
@@ -18,30 +21,48 @@ fn text_of(corpus: &Corpus, split: Split) -> String {
     text
 }
 
+/// A file like the hub's own: Snappy parquet, whose rows end in a newline or are empty.
+fn wikitext_file(rows: [&str; 3]) -> &'static [u8] {
+    parquet("text", &rows.map(|row| Some(row.as_bytes()))).leak()
+}
+
+fn pinned(file: &PinnedFile<'static>, bytes: &[u8]) -> &'static [PinnedFile<'static>] {
+    vec![PinnedFile { path: file.path, sha256: format!("{:x}", Sha256::digest(bytes)).leak() }].leak()
+}
+
 #[test]
-fn a_corpus_on_the_hub_keeps_its_own_splits() {
-    const LETTERS: HubCorpus = HubCorpus {
-        name: "letters",
-        repo: "lab/letters",
-        revision: "1",
-        train: &[PinnedFile {
-            path: "abc",
-            sha256: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
-        }],
-        valid: &[PinnedFile {
-            path: "a",
-            sha256: "ca978112ca1bbdcafac231b39a23dc4da786eff8147c4e72b9807785afee48bb",
-        }],
+fn the_default_corpus_is_downloaded_once_and_keeps_its_own_splits() {
+    let train = wikitext_file([" = Ferries = \n", "", " They cross water . \n"]);
+    let valid = wikitext_file(["", " = Ice = \n", ""]);
+    let wikitext = HubCorpus {
+        train: pinned(&WIKITEXT_2.train[0], train),
+        valid: pinned(&WIKITEXT_2.valid[0], valid),
+        ..WIKITEXT_2
     };
-    let mock =
-        Mock::serve(|path| Reply::Close(response("200 OK", path.rsplit('/').next().unwrap().as_bytes())));
+    let folder = format!("/datasets/Salesforce/wikitext/resolve/{}/wikitext-2-raw-v1/", WIKITEXT_2.revision);
+    let mock = Mock::serve(move |path| {
+        Reply::Close(match path.strip_prefix(folder.as_str()).unwrap_or(path) {
+            "train-00000-of-00001.parquet" => response("302 Found\r\nLocation: /storage/1", b""),
+            "validation-00000-of-00001.parquet" => response("302 Found\r\nLocation: /storage/2", b""),
+            "/storage/1" => response("200 OK", train),
+            "/storage/2" => response("200 OK", valid),
+            _ => response("404 Not Found", b""),
+        })
+    });
     with_sources(&mock, |sources| {
-        let corpus = sources.open_hub(&LETTERS).unwrap();
-        assert_eq!([Split::Train, Split::Valid].map(|split| text_of(&corpus, split)), ["abc", "a"]);
+        let corpus = sources.open_or_fall_back(&wikitext).unwrap();
+        assert_eq!((&*corpus.info.name, corpus.notices.len()), ("wikitext-2", 0));
+        assert_eq!(
+            [Split::Train, Split::Valid].map(|split| text_of(&corpus, split)),
+            [" = Ferries = \n\n They cross water . \n", "\n = Ice = \n\n"]
+        );
         assert_eq!(
             corpus.info.source,
-            CorpusSource::Hub { repo: "lab/letters".into(), revision: "1".into() }
+            CorpusSource::Hub { repo: WIKITEXT_2.repo.into(), revision: WIKITEXT_2.revision.into() }
         );
+        let requests = mock.requests().len();
+        assert_eq!(sources.open_or_fall_back(&wikitext).unwrap().info, corpus.info);
+        assert_eq!(mock.requests().len(), requests);
     });
 }
 
@@ -52,8 +73,8 @@ fn only_the_default_corpus_falls_back_and_a_study_keeps_what_it_got() {
         assert!(matches!(sources.open(Path::new("WikiText-2")), Err(Error::NotOnHub { status: 404, .. })));
 
         let corpus = match sources.open_default() {
-            Err(error @ Error::BadInput(_)) if std::env::var_os("SCALELAB_REQUIRE_ALL").is_none() => {
-                return eprintln!("skipped: {error}");
+            Err(error @ Error::BadInput(_)) => {
+                return skip(&format!("the rust-docs component ({error})"));
             }
             corpus => corpus.unwrap(),
         };
