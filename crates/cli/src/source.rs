@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use scalelab_fit::{
-    Analysis, FitError, Law, Model, Options,
+    Analysis, FitError, Law, Model, Options, Recommendation, Request,
     table::{DecimalMark, Input, ReadOptions, Role, Summary, Table},
 };
 use serde::Serialize;
@@ -19,7 +19,7 @@ use crate::exit::bad_input;
 const STUDY_TABLE: &str = "runs.csv";
 
 /// SOURCE and its flags.
-#[derive(Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub(crate) struct SourceArgs {
     /// A table of runs (CSV, TSV, Markdown, JSON, JSON Lines or parquet), `-` for standard input, a study
     /// folder, a saved fit, or published:kaplan, published:hoffmann or published:besiroglu
@@ -31,7 +31,7 @@ pub(crate) struct SourceArgs {
     table: TableFlags,
 }
 
-#[derive(Debug, Default, PartialEq, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 struct MethodFlags {
     /// Fit this law as its paper does [default: the method that forecasts best]
     #[arg(long, value_name = "NAME", ignore_case = true, help_heading = "Fitting",
@@ -50,7 +50,7 @@ const ROWS: &str = "Rows";
 const COLUMNS: &str =
     "Columns (a name, a formula such as 'steps*batch*2048', or none; by default, found by name)";
 
-#[derive(Debug, Default, PartialEq, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 struct TableFlags {
     /// Keep the rows that meet a condition, such as 'tokens/params >= 5 and name !~ debug'. May be repeated
     #[arg(long = "where", value_name = "EXPR", help_heading = ROWS)]
@@ -104,9 +104,23 @@ impl SourceArgs {
         Self { path: path.into(), ..Self::default() }
     }
 
+    /// The same flags on another source, with more row filters, and with `loss_col` unless the flags name one.
+    pub fn on(&self, path: &Path, filters: &[String], loss_col: Option<&str>) -> Self {
+        let mut other = Self { path: path.into(), ..self.clone() };
+        other.table.filters.extend_from_slice(filters);
+        other.table.loss_col = other.table.loss_col.or(loss_col.map(Into::into));
+        other
+    }
+
     /// Whether SOURCE is standard input.
     pub fn is_stdin(&self) -> bool {
         self.path == Path::new("-")
+    }
+
+    /// The study, if SOURCE is one's folder.
+    pub fn study(&self) -> anyhow::Result<Option<scalelab_sweep::Study>> {
+        let is_study = self.path.join("plan.json").is_file();
+        is_study.then(|| scalelab_sweep::Study::open(&self.path)).transpose().map_err(bad_input)
     }
 
     /// How the flags say to read a table.
@@ -254,9 +268,19 @@ impl Source {
         Ok(self.with_table(analysis))
     }
 
+    /// The refusal, with the runs to add, that a table gets when it has too few runs for [`Source::model`].
+    pub fn too_few_runs(&self, request: &Request) -> Option<WithTable<Recommendation>> {
+        let Self::Table(table, options) = self else { return None };
+        scalelab_fit::recommend(&table.runs, options, request).ok().map(|refusal| self.with_table(refusal))
+    }
+
     /// The vocabulary that a recommended shape must leave room for, where the source knows it.
     pub fn vocab(&self) -> Option<u64> {
-        if let Self::Table(table, _) = self { table.vocab } else { None }
+        match self {
+            Self::Table(table, _) => table.provenance.vocab,
+            Self::Saved(analysis) => analysis.source.as_ref()?.vocab,
+            Self::Published(_) => None,
+        }
     }
 
     fn with_table<T>(&self, result: T) -> WithTable<T> {

@@ -11,6 +11,7 @@ use crate::bootstrap::{Purpose, resample};
 use crate::fitting::{Curve, Named, Sample, target};
 use crate::run::canonical;
 use crate::stats::{Estimate, Interval, mean, standard_deviation};
+use crate::table::DecimalMark;
 use crate::{FitError, Goal, Law, Model, Options, Reason, Request, Run, Verdict};
 
 /// The version of the JSON that an [`Analysis`] is saved as.
@@ -64,6 +65,10 @@ pub struct Provenance {
     pub best_per: Vec<String>,
     /// The column read for each field of [`Run`].
     pub columns: BTreeMap<String, String>,
+    /// The decimal mark, if one was given.
+    pub decimal_mark: Option<DecimalMark>,
+    /// The vocabulary, where N is known to count the output head, as in a study.
+    pub vocab: Option<u64>,
 }
 
 /// One law on the table, for comparison with the others.

@@ -195,6 +195,7 @@ fn warnings(table: &[&Run], sample: &Sample, solution: &Solution, findings: &[Re
             warnings.push("This law describes the best loss at each value of its variable, but the table has several runs at each.".into());
         }
     }
+    warnings.extend(wild_rows(sample, curve));
     for (index, (name, value)) in curve.named().into_iter().enumerate() {
         let ((low, high), variable) = (solution.problem.bounds[index], solution.best().theta[index]);
         if variable <= low + 1e-9 || variable >= high - 1e-9 {
@@ -203,4 +204,18 @@ fn warnings(table: &[&Run], sample: &Sample, solution: &Solution, findings: &[Re
         }
     }
     warnings
+}
+
+/// The fit shrugs off a mistyped or diverged run, but the back-test does not, so the user is told where to look.
+fn wild_rows(sample: &Sample, curve: &Curve) -> Option<String> {
+    const WILD: f64 = 1.5;
+    curve.surface()?;
+    let miss = |run: &Run| curve.at(run).map_or(0.0, |expected| (run.loss / expected).ln().abs());
+    let wild: Vec<&Run> = sample.rows.iter().copied().filter(|run| miss(run) > WILD.ln()).collect();
+    let worst = wild.iter().max_by(|a, b| miss(a).total_cmp(&miss(b)))?;
+    let (count, Run { params, tokens, loss, .. }, expected) = (wild.len(), worst, curve.at(worst)?);
+    Some(format!(
+        "The law misses {count} of the runs by a factor of over {WILD}, as it would a mistyped or diverged one. \
+         The worst, at N = {params:.3e} and D = {tokens:.3e}, has a loss of {loss:.4} against {expected:.4}."
+    ))
 }

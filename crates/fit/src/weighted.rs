@@ -35,7 +35,7 @@ impl Method {
     /// Residuals below this, which is about the noise between seeds, count as in least squares.
     const DELTA: f64 = 3e-3;
     /// A law's errors are shared between runs, so no table outweighs the priors as more rows than this would.
-    const MOST_ROWS: f64 = 40.0;
+    pub const MOST_ROWS: f64 = 40.0;
     /// A misfit so small that the priors only keep a first fit from wandering along a flat valley.
     const FAINT: f64 = 6e-10;
 
@@ -53,8 +53,13 @@ impl Method {
         self.beliefs().map(|(_, (_, spread))| spread)
     }
 
+    /// The factor on the weight of a run whose log loss is `excess` above the best for its compute.
+    pub fn frontier_weight(&self, excess: f64) -> f64 {
+        1.0 / (1.0 + (excess / self.frontier_width).powi(2))
+    }
+
     /// `lowest` is the centred logarithm of the lowest loss.
-    fn priors(&self, strength: f64, lowest: f64) -> Vec<Prior> {
+    pub fn priors(&self, strength: f64, lowest: f64) -> Vec<Prior> {
         let prior = |(powers, (expected, spread)): (Theta, (f64, f64))| Prior {
             powers,
             centre: expected.ln() + powers[0] * lowest,
@@ -81,7 +86,7 @@ impl Method {
         // A loss below the frontier may be the first fit's fault, so it must lie much further off to lose its weight.
         let excess =
             data.iter().zip(frontier).map(|((_, loss), best)| (loss - best).max(0.25 * (best - loss)));
-        problem.reweight(excess.map(|excess| 1.0 / (1.0 + (excess / self.frontier_width).powi(2))));
+        problem.reweight(excess.map(|excess| self.frontier_weight(excess)));
         let second = problem.refine(first, Precision::Full).theta;
 
         // As under a Laplace likelihood, the priors weigh in proportion to the misfit: nothing on exact data.

@@ -15,8 +15,12 @@ use super::{
 const LEAST_COUNT: f64 = 500.0;
 /// A table whose largest run is below these may be in millions.
 const DOUBTFUL_COUNTS: [(Role, f64); 2] = [(Role::Params, 2e4), (Role::Tokens, 1e5)];
+/// Outside this range of tokens a parameter, one of the two counts is likely in millions.
+const USUAL_RATIOS: std::ops::Range<f64> = 2e-3..1e6;
 /// More than these had a unit applied twice.
 const MOST_COUNTS: [(Role, f64); 2] = [(Role::Params, 1e15), (Role::Tokens, 1e18)];
+/// The longest published runs on repeated data take 9,000 epochs.
+const MOST_EPOCHS: f64 = 1e5;
 /// Exact FLOP counts add attention and embeddings to 6ND; past the second factor, C is something else.
 const FLOPS_DOUBTFUL: f64 = 1.5;
 const FLOPS_WRONG: f64 = 5.0;
@@ -70,31 +74,43 @@ pub(super) fn check_counts(
         } else if typical >= most {
             ("too many", format!("to read the cells as they are, pass {}", scaled(role, quantity, "1")))
         } else {
-            let factor = if role == Role::Params { "1e6" } else { "1e9" };
-            let (example, plain) = (scaled(role, quantity, factor), scaled(role, quantity, "1"));
-            ("too few", format!("give their unit, as in {example}, or keep them with {plain}"))
+            ("too few", give_unit(role, quantity))
         };
         let column = excerpt(&quantity.label);
         return Err(Problem::Implausible { role, column, typical: roughly(typical), why, fix });
     }
-    Ok(())
+    check_unique_tokens(sheet, rows)
+}
+
+/// A data set counted in billions would make every run one of a billion epochs.
+fn check_unique_tokens(sheet: &Sheet, rows: &[usize]) -> Result<(), Problem> {
+    let role = Role::UniqueTokens;
+    let Some(unique) = sheet.quantities.get(&role).filter(|unique| !unique.is_formula) else {
+        return Ok(());
+    };
+    let tokens = &sheet.quantities[&Role::Tokens].values;
+    let is_absurd =
+        |&&row: &&usize| is_valid(unique.values[row]) && tokens[row] > MOST_EPOCHS * unique.values[row];
+    let absurd: Vec<f64> = rows.iter().filter(is_absurd).map(|&row| unique.values[row]).collect();
+    if 2 * absurd.len() <= rows.len() {
+        return Ok(());
+    }
+    let (column, typical) = (excerpt(&unique.label), roughly(median(absurd.into_iter())));
+    Err(Problem::Implausible { role, column, typical, why: "too few", fix: give_unit(role, unique) })
+}
+
+fn give_unit(role: Role, quantity: &Quantity) -> String {
+    let factor = if role == Role::Params { "1e6" } else { "1e9" };
+    let (example, plain) = (scaled(role, quantity, factor), scaled(role, quantity, "1"));
+    format!("give their unit, as in {example}, or keep them with {plain}")
 }
 
 /// Refuses a C far from 6ND, and warns of all else that is doubtful. `rows` is not empty.
 pub(super) fn check_runs(sheet: &Sheet, rows: &[usize], summary: &mut Summary) -> Result<(), Problem> {
     check_flops(sheet, rows, summary)?;
-    for (role, doubtful) in DOUBTFUL_COUNTS {
-        let quantity = &sheet.quantities[&role];
-        if !quantity.is_formula
-            && !quantity.is_derived()
-            && rows.iter().all(|&row| quantity.values[row] < doubtful)
-        {
-            let (most, flag) = (roughly(doubtful), scaled(role, quantity, "1e6"));
-            summary
-                .warnings
-                .push(format!("every run has under {most} {role}; if they are millions, pass {flag}"));
-        }
-    }
+    summary
+        .warnings
+        .extend(DOUBTFUL_COUNTS.into_iter().filter_map(|limit| doubtful_count(sheet, rows, limit)));
     summary.warnings.extend(doubtful_loss(sheet, rows));
 
     for (role, quantity) in sheet.quantities.range(Role::UniqueTokens..) {
@@ -107,6 +123,20 @@ pub(super) fn check_runs(sheet: &Sheet, rows: &[usize], summary: &mut Summary) -
         }
     }
     Ok(())
+}
+
+fn doubtful_count(sheet: &Sheet, rows: &[usize], (role, doubtful): (Role, f64)) -> Option<String> {
+    let [params, tokens, _] = Role::SIZES.map(|role| &sheet.quantities[&role].values);
+    let quantity = sheet.quantities.get(&role).filter(|it| !it.is_formula && !it.is_derived())?;
+    let ratio = median(rows.iter().map(|&row| tokens[row] / params[row]));
+    let sign = if rows.iter().all(|&row| quantity.values[row] < doubtful) {
+        format!("every run has under {} {role}", roughly(doubtful))
+    } else if !USUAL_RATIOS.contains(&ratio) && (ratio > 1.0) == (role == Role::Params) {
+        format!("a typical run has {} tokens a parameter, so its {role} seem too few", roughly(ratio))
+    } else {
+        return None;
+    };
+    Some(format!("{sign}; if they are millions, pass {}", scaled(role, quantity, "1e6")))
 }
 
 fn check_flops(sheet: &Sheet, rows: &[usize], summary: &mut Summary) -> Result<(), Problem> {

@@ -101,7 +101,7 @@ pub(super) fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 /// Text as one argument of a shell command that a message suggests.
-pub(super) fn shell_word(text: &str) -> String {
+pub fn shell_word(text: &str) -> String {
     let text = text.replace(char::is_control, " ");
     if text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./,=".contains(c)) {
         text

@@ -58,8 +58,11 @@ fn many_settings(sheet: &Sheet, rows: &[usize]) -> Option<String> {
 }
 
 fn many_corpora(sheet: &Sheet, rows: &[usize]) -> Option<String> {
-    let column = column_called(sheet, "dataset corpus traindata trainingdata tokenizer")
-        .filter(|column| column.is_text())?;
+    let column = column_called(
+        sheet,
+        "data dataset datasetname datamix mixture corpus traindata trainingdata tokenizer",
+    )
+    .filter(|column| column.is_text())?;
     let values = rows.iter().map(|&row| column.cell(row).to_lowercase()).collect::<HashSet<_>>().len();
     let (name, filter) = (excerpt(&column.name), filter_like(column, rows[0]));
     (values > 1).then(|| {

@@ -35,7 +35,7 @@ use std::{borrow::Cow, collections::BTreeMap, fs::File, io::Read, path::Path};
 use sha2::{Digest, Sha256};
 
 pub use self::{
-    error::{Problem, TableError},
+    error::{Problem, TableError, shell_word},
     number::{DecimalMark, NumberError, parse_positive},
     role::Role,
     summary::{ColumnUse, LeftOut, Summary},
@@ -76,8 +76,6 @@ pub struct Table {
     pub summary: Summary,
     /// What a saved fit records of the input.
     pub provenance: Provenance,
-    /// The vocabulary, where N is known to count the output head, as in a study.
-    pub vocab: Option<u64>,
 }
 
 /// The bytes of a table, with a name for messages.
@@ -132,15 +130,18 @@ impl Input {
     pub fn runs(&self, options: &ReadOptions) -> Result<Table, TableError> {
         let grid = formats::read(&self.bytes).map_err(|problem| self.error(problem))?;
         let (runs, summary) = runs::read_runs(&grid, options).map_err(|problem| self.error(problem))?;
+        let used: BTreeMap<String, String> =
+            summary.columns.iter().map(|used| (used.role.into(), used.from.clone())).collect();
         let provenance = Provenance {
             input: self.name.clone(),
             sha256: format!("{:x}", Sha256::digest(&self.bytes)),
             filters: options.filters.clone(),
             best_per: options.best_per.clone(),
-            columns: summary.columns.iter().map(|used| (used.role.into(), used.from.clone())).collect(),
+            decimal_mark: options.decimal_mark,
+            vocab: columns::study_vocab(&grid).filter(|_| used["params"] == "params"),
+            columns: used,
         };
-        let vocab = columns::study_vocab(&grid).filter(|_| provenance.columns["params"] == "params");
-        Ok(Table { runs, summary, provenance, vocab })
+        Ok(Table { runs, summary, provenance })
     }
 
     /// Reads it as runs to forecast, which need no loss. A row with an invalid number is an error.

@@ -59,6 +59,15 @@ fn a_few_wild_rows_do_not_move_the_answer() {
 }
 
 #[test]
+fn a_wild_row_is_named() {
+    let mut runs = with_noise(grid(7, true_loss), 0.002, 0);
+    assert_eq!(default_model(&runs).warnings, [""; 0]);
+    runs[48].loss = 0.0231;
+    let warnings = default_model(&runs).warnings.join(" ");
+    assert!(warnings.contains("N = 1.280e9 and D = 2.560e10, has a loss of 0.0231"), "{warnings}");
+}
+
+#[test]
 fn random_tables_give_errors_or_finite_answers() {
     for seed in 0..150 {
         let mut rng = stream(seed, 0);

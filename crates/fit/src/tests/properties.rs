@@ -210,6 +210,14 @@ fn a_huge_table_is_fitted_on_all_its_rows() {
 }
 
 #[test]
+fn a_fit_saved_in_format_1_still_answers() {
+    let model = Analysis::from_json(include_str!("format-1.json")).unwrap().model;
+    let forecast = model.predict(Point::new(7e9, 1.4e11)).unwrap();
+    assert_near(forecast.loss, 2.2487927995, 1e-9);
+    assert_near(forecast.high, 2.5156380695, 1e-9);
+}
+
+#[test]
 fn a_saved_fit_gives_the_same_answers() {
     let analysis = analyze(&ladder(), &Options::default()).unwrap();
     let text = serde_json::to_string(&analysis).unwrap();

@@ -86,6 +86,7 @@ fn the_repeated_law_finds_the_best_of_its_near_equal_minima() {
     let minimum = problem.search()[0];
     assert_near(minimum.objective, best, 1e-6);
     assert_near(minimum.theta[4].exp(), reference["R_D"].as_f64().unwrap(), 0.01);
+    assert_near(minimum.theta[5].exp(), reference["R_N"].as_f64().unwrap(), 0.01);
 }
 
 #[test]

@@ -75,6 +75,30 @@ fn counts_in_the_wrong_unit_are_refused() {
 }
 
 #[test]
+fn large_counts_in_millions_show_in_the_ratio_and_the_epochs() {
+    let tokens = read("params,tokens,loss\n1e8,2000,3.2\n1e9,20000,2.6\n7e9,140000,2.2\n");
+    assert_warned(&tokens, "--tokens-col 'tokens*1e6'");
+    let params = read("params,tokens,loss\n700,1.4e10,2.7\n7000,1.4e11,2.2\n70000,1.4e12,1.9\n");
+    assert_warned(&params, "--params-col 'params*1e6'");
+    assert_eq!((tokens.summary.warnings.len(), params.summary.warnings.len()), (1, 1));
+
+    let billions = with_columns("unique_tokens|1.4|4|4|12");
+    assert_refused(&billions, &["too few", "--unique-tokens-col 'unique_tokens*1e9'"]);
+    let given = read_with(&billions, &column(Role::UniqueTokens, "unique_tokens*1e9"));
+    assert_eq!(given.runs[3].unique_tokens, Some(12e9));
+}
+
+#[test]
+fn rows_from_several_corpora_are_pointed_out() {
+    for name in ["dataset", "data", "Mixture"] {
+        assert_warned(
+            &read(with_columns(&format!("{name}|web|web|code|web"))),
+            &format!("--where {name}=web"),
+        );
+    }
+}
+
+#[test]
 fn doubtful_losses_are_pointed_out() {
     assert_warned(&read("params,tokens,loss\n1e8,1e9,31.5\n1e9,1e10,17.2\n"), "--loss-col 'ln(loss)'");
     assert_warned(&read("N,D,L\n1e8,1e9,6\n1e9,1e10,12\n"), "only whole numbers");
@@ -110,6 +134,6 @@ fn a_study_needs_no_flags() {
         "run,params,tokens,flops,loss,status,seconds,train_loss,params_body,flops_exact,unique_tokens,vocab\n\
          a,900,4096,2e8,5.1,ok,1,5.2,300,9e8,4096,512\na,900,8192,4e8,,diverged,1,,300,9e8,8192,512\n",
     );
-    assert_eq!((table.runs[0].loss, table.runs[0].flops, table.vocab), (5.1, 2e8, Some(512)));
+    assert_eq!((table.runs[0].loss, table.runs[0].flops, table.provenance.vocab), (5.1, 2e8, Some(512)));
     assert_eq!(table.summary.warnings, ["1 row left out: status is diverged (line 3)"]);
 }
