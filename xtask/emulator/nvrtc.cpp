@@ -80,7 +80,8 @@ bool build(Program& program, const std::vector<std::string>& definitions, const 
     for (auto& [name, text] : program.files) std::ofstream(folder / name) << text;
     std::vector<std::string> command = GXX;
     command.insert(command.end(), definitions.begin(), definitions.end());
-    command.insert(command.end(), {program.name, "-I" + setting("HEADERS"), "-L" + home.string(), "-lcuda", "-lm", "-lc", "-lgcc"});
+    command.insert(command.end(), {program.name, "-I" + setting("HEADERS"), "-L" + home.string()});
+    command.insert(command.end(), {"-lcuda", "-lm", "-lc", "-lgcc"});
     if (!run(command, folder)) {
         program.log = (std::ostringstream() << std::ifstream(folder / "log").rdbuf()).str();
         return false;
@@ -113,7 +114,8 @@ API nvrtcCompileProgram(Program* program, int count, const char* const* options)
         definitions.push_back(option);
         if (!option.starts_with("-DARGS_BYTES")) listed += " " + option.substr(2);
     }
-    const std::string key = std::accumulate(definitions.begin(), definitions.end(), with_includes(*program, program->name));
+    const std::string key =
+        std::accumulate(definitions.begin(), definitions.end(), with_includes(*program, program->name));
     const fs::path folder = home / "kernels" / (program->name + "-" + std::to_string(std::hash<std::string>()(key)));
     fs::create_directories(folder);
     const int lock = open(folder.c_str(), O_RDONLY | O_CLOEXEC);

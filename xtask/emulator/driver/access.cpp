@@ -57,7 +57,8 @@ bool is_constant(const void* pointer) {
     auto pointer = static_cast<const char*>(address);
     if (u64(pointer - running.stacks) < MAX_THREADS * STACK_BYTES) return;
     const Launch& launch = *running.launch;
-    if (access == Access::Read && u64(pointer - launch.argument[0].bytes) < launch.function->kernel.argument_bytes) return;
+    const bool in_argument = u64(pointer - launch.argument[0].bytes) < launch.function->kernel.argument_bytes;
+    if (in_argument && access == Access::Read) return;
     running.instruction = instruction;
     if (u64(pointer - running.shared) >= launch.shared_bytes) return check_global(pointer, bytes, access);
     check_shared(pointer, bytes, access);
@@ -153,7 +154,8 @@ void check_global(const void* address, u32 bytes, Access access) {
         const bool by_other_block = time_of(write) >= running.launch_time && time_of(write) < running.block_time;
         if (by_other_block || !ordered_in_block(write)) {
             fault("race: it %s byte %llu of a %llu-byte buffer, which thread %u of %s block wrote in this launch",
-                  verb(access), cell * CELL, allocation->bytes, thread_of(write), by_other_block ? "another" : "the same");
+                  verb(access), cell * CELL, allocation->bytes, thread_of(write),
+                  by_other_block ? "another" : "the same");
         }
         if (access == Access::Write) write = now();
     }

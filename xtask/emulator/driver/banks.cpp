@@ -1,7 +1,5 @@
 #include "banks.h"
 
-#include <utility>
-
 namespace emulator {
 namespace {
 
@@ -49,10 +47,9 @@ void count_load(Tally& tally, const u32 (&addresses)[WARP], u32 bytes, const voi
     if (tally.conflicts && !tally.first_conflict) tally.first_conflict = instruction;
 }
 
-void record(const Tally& tally, bool in_main_loop) {
+void record_in_main_loop(const Tally& tally) {
     Counts& counts = *running.launch->function->counts;
-    (in_main_loop ? counts.main_loop_conflicts : counts.other_conflicts) += tally.conflicts;
-    if (!in_main_loop) return;
+    counts.main_loop_conflicts += tally.conflicts;
     counts.main_loop_loads += tally.loads;
     if (tally.conflicts && counts.first_conflict.empty()) counts.first_conflict = source_line(tally.first_conflict);
 }
@@ -62,7 +59,7 @@ void record(const Tally& tally, bool in_main_loop) {
 void count_matrix_load(const u32 (&addresses)[WARP], const void* instruction) {
     Tally tally{};
     count_load(tally, addresses, 16, instruction);
-    record(tally, true);
+    record_in_main_loop(tally);
 }
 
 void note_plain_load(u32 address, u32 bytes) {
@@ -94,12 +91,12 @@ void count_plain_loads() {
 
 void count_product() {
     const u32 warp = running.thread / WARP;
-    running.launch->function->counts->products++;
-    record(std::exchange(tallies[warp], {}), std::exchange(multiplied[warp], true));
+    if (multiplied[warp]) record_in_main_loop(tallies[warp]);
+    tallies[warp] = {};
+    multiplied[warp] = true;
 }
 
 void count_block_end() {
-    for (Tally& tally : tallies) record(std::exchange(tally, {}), false);
     std::ranges::fill(multiplied, false);
 }
 

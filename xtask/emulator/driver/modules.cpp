@@ -43,9 +43,8 @@ struct Records : std::map<std::pair<std::string, int>, Counts> {
         std::ofstream file(settings.records + "/" + std::to_string(getpid()) + ".jsonl");
         for (auto& [key, counts] : *this) {
             file << R"({"kernel":")" << key.first << R"(","device":)" << key.second << R"(,"launches":)"
-                 << counts.launches << R"(,"products":)" << counts.products << R"(,"main_loop_loads":)"
-                 << counts.main_loop_loads << R"(,"main_loop_conflicts":)" << counts.main_loop_conflicts
-                 << R"(,"other_conflicts":)" << counts.other_conflicts << R"(,"first_conflict":")"
+                 << counts.launches << R"(,"main_loop_loads":)" << counts.main_loop_loads
+                 << R"(,"main_loop_conflicts":)" << counts.main_loop_conflicts << R"(,"first_conflict":")"
                  << counts.first_conflict << "\"}\n";
         }
     }
@@ -56,7 +55,7 @@ const char* objection(const LaunchConfig& config, const Function& function) {
     const Dim grid = config.grid, block = config.block;
     if (!grid.x || !grid.y || !grid.z || !block.x) return "an empty grid";
     if (grid.x >> 31 || grid.y > 65535 || grid.z > 65535) return "too large a grid";
-    if (block.x > std::min(function.kernel.max_threads, MAX_THREADS)) return "more threads than its launch bounds allow";
+    if (block.x > std::min(function.kernel.max_threads, MAX_THREADS)) return "more threads than its bounds allow";
     if (config.shared_bytes > function.shared_allowed) return "more shared memory than it was allowed";
     if (block.y != 1 || block.z != 1 || block.x % WARP) return "a block that is not a line of whole warps";
     for (u32 i = 0; i < config.attribute_count; i++) {

@@ -73,7 +73,8 @@ void finish_device(int device) {
 bool is_capturing(Stream* stream) { return bool(existing(stream).capture); }
 
 bool thread_is_capturing() {
-    return std::ranges::any_of(streams, [](Stream* s) { return s->capture && s->capturer == std::this_thread::get_id(); });
+    const auto self = std::this_thread::get_id();
+    return std::ranges::any_of(streams, [&](Stream* s) { return s->capture && s->capturer == self; });
 }
 
 API cuStreamCreate(Stream** stream, u32) {

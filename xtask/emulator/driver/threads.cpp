@@ -188,8 +188,8 @@ void fault(const char* format, ...) {
     va_end(arguments);
     if (running.launch) {
         const Dim block = running.block;
-        std::fprintf(stderr, "\n  in %s, block (%u, %u, %u), thread %u", running.launch->function->name.c_str(), block.x,
-                     block.y, block.z, running.thread);
+        std::fprintf(stderr, "\n  in %s, block (%u, %u, %u), thread %u", running.launch->function->name.c_str(),
+                     block.x, block.y, block.z, running.thread);
         if (running.instruction) std::fprintf(stderr, "\n  at %s", source_line(running.instruction).c_str());
     }
     std::fputc('\n', stderr);

@@ -17,11 +17,9 @@ constexpr u32 SHARED_START = 1024;
 // What one kernel did over all its launches.
 struct Counts {
     u64 launches = 0;
-    u64 products = 0;
     // Every `ldmatrix`, and any other shared load between a warp's first product and its last.
     u64 main_loop_loads = 0;
     u64 main_loop_conflicts = 0;
-    u64 other_conflicts = 0;
     std::string first_conflict;
 };
 

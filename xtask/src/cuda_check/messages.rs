@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use scalelab_cuda::{Nvrtc, driver_version};
 
 use super::{Check, study};
 use crate::{
@@ -10,11 +11,16 @@ use crate::{
     process::output,
 };
 
+const LEAD_TO_NVRTC: [&str; 6] =
+    ["SCALELAB_NVRTC", "CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PATH"];
+
 struct Obstacle {
     name: &'static str,
     machine: Machine,
     /// Hides a library.
     change: fn(&mut Command) -> &mut Command,
+    /// Whether this machine has that library where it cannot be hidden.
+    cannot_hide: fn() -> bool,
     /// The width of the study's widest model.
     width: usize,
     /// The exit status of `sweep --device cuda`, and what its message must hold.
@@ -24,12 +30,13 @@ struct Obstacle {
     falls_back: bool,
 }
 
-fn obstacles() -> [Obstacle; 7] {
+fn obstacles() -> [Obstacle; 8] {
     let good = Machine::default;
     let unusable = |name, machine, message| Obstacle {
         name,
         machine,
         change: |same| same,
+        cannot_hide: || false,
         width: 32,
         status: 2,
         message,
@@ -38,11 +45,18 @@ fn obstacles() -> [Obstacle; 7] {
     [
         Obstacle {
             change: |command| command.env_remove("LD_LIBRARY_PATH"),
+            cannot_hide: || driver_version().is_ok(),
             ..unusable("no driver", good(), "no NVIDIA driver")
         },
         Obstacle {
+            change: |command| LEAD_TO_NVRTC.iter().fold(command, Command::env_remove).env("HOME", "/nowhere"),
+            cannot_hide: || Nvrtc::find().is_ok_and(|nvrtc| nvrtc.version().0 == 12),
+            // This driver cannot use NVRTC 13, wherever that may be installed.
+            ..unusable("no NVRTC", Machine { driver_version: 12_080, ..good() }, "pip install")
+        },
+        Obstacle {
             change: |command| command.env("SCALELAB_NVRTC", "missing/libnvrtc.so"),
-            ..unusable("no NVRTC", good(), "missing/libnvrtc.so, which cannot be loaded")
+            ..unusable("a wrong path to NVRTC", good(), "missing/libnvrtc.so, which cannot be loaded")
         },
         unusable("an old driver", Machine { driver_version: 11_080, ..good() }, "update the driver"),
         unusable("no GPU", Machine { gpus: 0, ..good() }, "sees no GPU"),
@@ -62,7 +76,7 @@ fn obstacles() -> [Obstacle; 7] {
 
 impl Obstacle {
     fn check(self, emulator: &Emulator) -> Result<String> {
-        if self.name == "no driver" && scalelab_cuda::driver_version().is_ok() {
+        if (self.cannot_hide)() {
             return Ok("skipped, because this machine has a real one".into());
         }
         let folder = study::prepare(self.width)?;
