@@ -26,9 +26,6 @@ DEV u32 saddr(const void* pointer) { return (u32)__cvta_generic_to_shared(pointe
 // it touches memory that kernels write; the call also lets the next kernel start.
 DEV void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
-#ifdef EARLY
-  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
-#endif
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif

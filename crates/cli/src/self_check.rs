@@ -13,7 +13,7 @@ pub(crate) fn self_check(gpu: &Gpu) -> anyhow::Result<StepComparison> {
         let batch = BatchShape { sequences, context: config.context };
         Ok(compare_step(gpu, &cpu, &Transformer::new(config)?, batch, None)?)
     };
-    let narrow = ModelConfig { layers: 1, vocab: 100, dropout: 0.1, ..ModelConfig::of_width(32) };
+    let narrow = ModelConfig { layers: 1, vocab: 100, dropout: 0.1, ..ModelConfig::of_width(48) };
     // Large models use other kernels, which this one is just large enough to reach.
     let wide = ModelConfig {
         d_model: 192,

@@ -30,7 +30,3 @@ pub use driver::{Graph, driver_version};
 pub use gpu::Gpu;
 pub use kernel::{Kernel, Target};
 pub use ops::{CudaOps, Tiles};
-
-pub(crate) fn knob(name: &str, default: usize) -> usize {
-    std::env::var(format!("KNOB_{name}")).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
-}

@@ -25,7 +25,7 @@ struct Replayer {
 
 impl Replayer {
     fn start(&mut self, queue: &Queue, launches: &[Launch], times: usize) -> Result<()> {
-        let repeats = (crate::knob("LONG", LONG_GRAPH) / launches.len()).max(1);
+        let repeats = (LONG_GRAPH / launches.len()).max(1);
         let long_runs = if repeats > 1 { times / repeats } else { 0 };
         for (slot, repeats, runs) in
             [(&mut self.repeated, repeats, long_runs), (&mut self.once, 1, times - long_runs * repeats)]

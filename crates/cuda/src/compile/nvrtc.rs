@@ -40,11 +40,7 @@ pub struct Compiled {
 
 pub(super) fn options(kernel: &Kernel, target: Target) -> Vec<String> {
     let macros = kernel.definitions().map(|definition| format!("-D{definition}"));
-    [format!("-arch={target}"), "-std=c++17".into()]
-        .into_iter()
-        .chain(macros)
-        .chain((crate::knob("EARLY", 0) == 1).then(|| "-DEARLY=1".into()))
-        .collect()
+    [format!("-arch={target}"), "-std=c++17".into()].into_iter().chain(macros).collect()
 }
 
 impl Nvrtc {

@@ -37,13 +37,9 @@ impl Function {
                 sys::cuFuncSetAttribute(function.handle, limit, context.target.shared_memory() as i32),
                 &doing,
             )?;
-            if crate::knob("CARVE", 100) > 0 {
-                let carve = Attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
-                check(
-                    sys::cuFuncSetAttribute(function.handle, carve, crate::knob("CARVE", 100) as i32),
-                    &doing,
-                )?;
-            }
+            // A multiprocessor must drain before it can divide its memory differently, so all kernels agree.
+            let share = Attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+            check(sys::cuFuncSetAttribute(function.handle, share, 100), &doing)?;
             Ok(function)
         }
     }
@@ -58,7 +54,7 @@ impl Function {
             value: sys::CUlaunchAttributeValue { pad: [0; 64] },
         };
         let mut options = Vec::new();
-        if self.context.target.overlaps_launches() && crate::knob("PDL", 1) == 1 {
+        if self.context.target.overlaps_launches() {
             let mut overlap = option(LaunchOption::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
             overlap.value.programmaticStreamSerializationAllowed = 1;
             options.push(overlap);

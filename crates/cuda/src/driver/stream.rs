@@ -30,7 +30,7 @@ impl Stream {
     pub fn new(context: &Arc<Context>) -> Result<Arc<Self>> {
         context.bind()?;
         let independent = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        let sleeping = sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32 * crate::knob("SLEEP", 1) as u32
+        let sleeping = sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32
             | sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
         // SAFETY: the pointers are to live handles.
         unsafe {
@@ -231,8 +231,8 @@ impl Graph {
 
     pub(crate) fn start(&self, times: usize) -> Result<()> {
         self.stream.context.bind()?;
-        // SAFETY: the graph holds its stream, its kernels and its memory.
         (0..times).try_for_each(|_| {
+            // SAFETY: the graph holds its stream, its kernels and its memory.
             check(unsafe { sys::cuGraphLaunch(self.handle, self.stream.handle) }, "start a graph")
         })
     }

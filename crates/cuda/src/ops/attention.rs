@@ -10,7 +10,6 @@ use super::{
 use crate::{
     driver::Address,
     kernel::{Launch, device_struct},
-    knob,
 };
 
 device_struct! {
@@ -94,21 +93,11 @@ impl CudaOps {
         if args.turns != 0 && shape.context > ROWS {
             self.rotate(attention, shape, args.qkv, std::mem::take(&mut args.turns), 1.0);
         }
-        let blocks = if attention.head_size > 64 {
-            2
-        } else {
-            knob("ATT_F", if self.queue.target.is_hopper() { 4 } else { 3 })
-        };
         let launch = Launch::new("attention", THREADS, args)
             .grid(shape.sequences * attention.heads, shape.context.div_ceil(ROWS));
-        let footprint = Footprint {
-            features: attention.head_size,
-            own: 1,
-            streamed: 2,
-            stages: knob("ATT_S", 2),
-            blocks,
-        };
-        self.queue.push(footprint.apply(launch));
+        let footprint =
+            Footprint { features: attention.head_size, own: 1, streamed: 2, stages: 2, blocks: [4, 2] };
+        self.queue.push(footprint.apply(self.queue.target, launch));
         Ok(())
     }
 
@@ -129,24 +118,12 @@ impl CudaOps {
         };
         let parts: &[_] = if tiles == 1 { &[(true, true)] } else { &[(true, false), (false, true)] };
         for &(queries, keys) in parts {
-            let blocks = if attention.head_size > 64 {
-                1
-            } else if keys {
-                knob("ATT_K", if self.queue.target.is_hopper() { 3 } else { 2 })
-            } else {
-                knob("ATT_Q", if self.queue.target.is_hopper() { 3 } else { 2 })
-            };
             let launch = Launch::new("attention_backward", THREADS, args)
                 .define("QUERIES", queries)
                 .define("KEYS", keys);
-            let footprint = Footprint {
-                features: attention.head_size,
-                own: 2,
-                streamed: 2,
-                stages: knob("ATT_S", 2),
-                blocks,
-            };
-            self.queue.push(footprint.apply(launch.grid(heads, tiles)));
+            let footprint =
+                Footprint { features: attention.head_size, own: 2, streamed: 2, stages: 2, blocks: [3, 2] };
+            self.queue.push(footprint.apply(self.queue.target, launch.grid(heads, tiles)));
         }
         if forward.turns != 0 && !attention.head_size.is_multiple_of(16) {
             self.rotate(attention, shape, args.d_qkv, forward.turns, -1.0);

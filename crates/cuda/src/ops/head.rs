@@ -13,7 +13,6 @@ use super::{
 use crate::{
     driver::Address,
     kernel::{Launch, device_struct},
-    knob,
 };
 
 const CHUNK_TOKENS: usize = 4096;
@@ -50,7 +49,7 @@ impl CudaOps {
         batch: &Batch,
         gradient: Option<HeadGradient>,
     ) -> Result<()> {
-        if table.columns <= knob("NARROW", MOST_FEATURES) {
+        if table.columns <= MOST_FEATURES {
             self.score_narrow(table, input, batch, gradient)
         } else {
             self.score_wide(table, input, batch, gradient)
@@ -67,17 +66,12 @@ impl CudaOps {
         let (tokens, vocabulary, width) = (input.rows, table.rows, table.columns);
         let features = width.next_multiple_of(16);
         let (token_tiles, table_tiles) = (tokens.div_ceil(ROWS), vocabulary.div_ceil(ROWS));
-        let resident = if features > 64 {
-            knob("HEAD_W", if self.queue.target.is_hopper() { 3 } else { 2 })
-        } else {
-            knob("HEAD_N", if self.queue.target.is_hopper() { 4 } else { 3 })
-        };
-        let footprint =
-            Footprint { features, own: 1, streamed: 1, stages: knob("HEAD_S", 3), blocks: resident };
+        let target = self.queue.target;
+        let footprint = Footprint { features, own: 1, streamed: 1, stages: 3, blocks: [4, 3] };
         // Cuts a stream of `long` tiles into runs, until the blocks for `own` tiles fill the GPU once.
-        let room = resident * self.queue.target.multiprocessors;
+        let room = footprint.resident(target) * target.multiprocessors;
         let cut = |long: usize, own: usize| {
-            let run = long.div_ceil((room / own).max(1)).max(knob("RUN", 2));
+            let run = long.div_ceil((room / own).max(1)).max(2);
             (long.div_ceil(run), run)
         };
         let ((slices, slice_tiles), (splits, split_tiles)) =
@@ -108,11 +102,11 @@ impl CudaOps {
         }
 
         let scores = Launch::new("head_scores", THREADS, args).define("GRADIENT", gradient.is_some());
-        self.queue.push(footprint.apply(scores.grid(token_tiles, slices)));
+        self.queue.push(footprint.apply(target, scores.grid(token_tiles, slices)));
         self.queue.push(Launch::new("head_merge", 256, args).covering(32 * token_tiles * ROWS));
         if gradient.is_some() {
             let launch = Launch::new("head_table_gradient", THREADS, args).grid(table_tiles, splits);
-            self.queue.push(footprint.apply(launch));
+            self.queue.push(footprint.apply(target, launch));
         }
         Ok(())
     }

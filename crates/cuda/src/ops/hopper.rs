@@ -15,10 +15,8 @@ use crate::{
     kernel::{Launch, device_struct},
 };
 
-#[allow(non_snake_case)]
-fn CLUSTER() -> usize {
-    crate::knob("CLUSTER", 2)
-}
+/// Blocks that share a right operand.
+const CLUSTER: usize = 2;
 const BLOCK_ROWS: usize = 128;
 const OUTBOX_ROWS: usize = 16;
 
@@ -62,7 +60,7 @@ struct Lists {
 impl Problem {
     /// The tiles of one product in bands of rows, so that those that run together share operands in L2.
     fn tiles(&self, rows: usize, width: usize) -> Vec<(i32, i32)> {
-        let tops: Vec<_> = (0..rows as i32).step_by(CLUSTER() * BLOCK_ROWS).collect();
+        let tops: Vec<_> = (0..rows as i32).step_by(CLUSTER * BLOCK_ROWS).collect();
         let lefts = (0..self.columns as i32).step_by(width);
         let band = |tops: &[i32]| {
             lefts.clone().flat_map(|left| tops.iter().map(move |&top| (top, left))).collect::<Vec<_>>()
@@ -97,8 +95,7 @@ impl Problem {
             }
         }
         // Memory moves about 400 floats a cycle, and each part is read once more when it is summed.
-        let summing =
-            if splits > 1 { splits * self.length * self.columns / crate::knob("SUMMING", 400) } else { 0 };
+        let summing = if splits > 1 { splits * self.length * self.columns / 400 } else { 0 };
         let cycles = loads.into_iter().map(|load| load.0.0).max().unwrap_or(0) + summing;
         Lists { width, split_length, tasks, cycles }
     }
@@ -122,11 +119,7 @@ impl CudaOps {
         // Forced tiles get few clusters, so that small tests still give each several tasks.
         let Lists { width, split_length, tasks, .. } = match self.forced {
             Some(tiles) => problem.best_lists(&[tiles], 3),
-            None if crate::knob("WIDTH", 4) < 4 => problem.best_lists(
-                &[Tiles::HOPPER[crate::knob("WIDTH", 3)]],
-                self.queue.target.multiprocessors / CLUSTER(),
-            ),
-            None => problem.best_lists(&Tiles::HOPPER, self.queue.target.multiprocessors / CLUSTER()),
+            None => problem.best_lists(&Tiles::HOPPER, self.queue.target.multiprocessors / CLUSTER),
         };
         let end = Task { product: -1, ..Task::default() };
         let turns = 1 + tasks.iter().map(Vec::len).max().unwrap_or(0);
@@ -135,9 +128,6 @@ impl CudaOps {
             .collect();
         let schedule =
             Schedule { width, split_length, clusters: tasks.len(), tasks: self.queue.constant(&table)? };
-        if crate::knob("SHOW", 0) == 1 {
-            eprintln!("{problem:?} {schedule:?}");
-        }
         self.schedules.insert(problem, schedule);
         Ok(schedule)
     }
@@ -154,11 +144,11 @@ impl CudaOps {
             Launch::new("matmul_hopper", 384, Args { maps, products, tasks: schedule.tasks, unused: [0; 9] })
                 .define("TILE", schedule.width)
                 .define("STAGES", stages)
-                .define("CLUSTER", CLUSTER())
+                .define("CLUSTER", CLUSTER)
                 .define("BACKWARD", backward)
-                .grid(schedule.clusters * CLUSTER(), 1)
+                .grid(schedule.clusters * CLUSTER, 1)
                 .shared(stages * stage + outboxes_and_barriers);
-        self.queue.push(Launch { cluster: CLUSTER(), ..launch });
+        self.queue.push(Launch { cluster: CLUSTER, ..launch });
     }
 
     pub(super) fn multiply_on_hopper(&mut self, job: Forward) -> Result<()> {
@@ -171,7 +161,7 @@ impl CudaOps {
         })?;
         let maps = Maps {
             a: self.map(input, BLOCK_ROWS)?,
-            b: self.map(weight, schedule.width / CLUSTER())?,
+            b: self.map(weight, schedule.width / CLUSTER)?,
             out: self.map(out, OUTBOX_ROWS)?,
             slope: if slope == 0 { [0; 16] } else { self.map(View { address: slope, ..out }, OUTBOX_ROWS)? },
         };
@@ -189,12 +179,12 @@ impl CudaOps {
         })?;
         let of_input = Maps {
             a: self.map(d_out, BLOCK_ROWS)?,
-            b: self.map(weight, DEPTH / CLUSTER())?,
+            b: self.map(weight, DEPTH / CLUSTER)?,
             out: self.map(d_input, OUTBOX_ROWS)?,
             ..Maps::default()
         };
         let of_weight =
-            Maps { a: self.map(d_out, DEPTH)?, b: self.map(input, DEPTH / CLUSTER())?, ..Maps::default() };
+            Maps { a: self.map(d_out, DEPTH)?, b: self.map(input, DEPTH / CLUSTER)?, ..Maps::default() };
         let bias_parts = input.rows.div_ceil(schedule.split_length) * input.columns.div_ceil(schedule.width);
         let products = [job.input_product(), self.weight_product(&job, schedule.split_length, bias_parts)?];
         self.launch_lists(schedule, true, [of_input, of_weight], products);

@@ -7,11 +7,14 @@ use crate::{
     Target,
     driver::Address,
     kernel::{Launch, device_struct},
-    knob,
 };
 
 /// How far a pipeline stage advances along the sum.
 pub(super) const DEPTH: usize = 64;
+/// Hopper's kernel costs more to start, and pays from about this many multiplications on.
+const HOPPER_PRODUCTS: usize = 512 << 20;
+/// Shorter splits of a weight's gradient cost more to add up than they save.
+const SHORTEST_SPLIT: usize = 256;
 
 /// The part of a matrix product that one block forms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -138,20 +141,20 @@ impl Backward {
 
 impl CudaOps {
     /// The largest `mma.sync` tiles of which a `rows` by `columns` result has enough to fill the GPU,
-    /// or `None` for Hopper's. Those cost more to start, and pay from about a billion operations on.
+    /// or `None` for Hopper's.
     fn portable_tiles(&self, rows: usize, columns: usize, length: usize) -> Option<Tiles> {
         let target = self.queue.target;
         if let Some(tiles) = self.forced {
             return (!Tiles::HOPPER.contains(&tiles)).then_some(tiles);
         }
-        if target.is_hopper() && columns >= 128 && rows * columns * length >= knob("HOPPER", 512) << 20 {
+        if target.is_hopper() && columns >= 128 && rows * columns * length >= HOPPER_PRODUCTS {
             return None;
         }
         let fills = |tiles: Tiles, percent: usize| {
             columns > tiles.width() / 2
                 && 100 * tiles.count(rows, columns) >= percent * target.multiprocessors
         };
-        let mut choices = [(Tiles::Large, 200), (Tiles::Medium, knob("MEDIUM", 70))].into_iter();
+        let mut choices = [(Tiles::Large, 200), (Tiles::Medium, 70)].into_iter();
         Some(choices.find(|&(tiles, percent)| fills(tiles, percent)).map_or(Tiles::Small, |(tiles, _)| tiles))
     }
 
@@ -173,12 +176,8 @@ impl CudaOps {
         // A split need be no shorter than the input gradient's sum beside it, nor than fills the GPU twice.
         let weight_tiles = tiles.count(outputs, inputs);
         let most_splits = (2 * self.queue.target.multiprocessors).div_ceil(weight_tiles);
-        let length = tokens
-            .div_ceil(most_splits)
-            .max(outputs)
-            .max(knob("SPLIT", 256))
-            .min(tokens)
-            .next_multiple_of(DEPTH);
+        let length =
+            tokens.div_ceil(most_splits).max(outputs).max(SHORTEST_SPLIT).min(tokens).next_multiple_of(DEPTH);
         let splits = tokens.div_ceil(length);
         let args = BackwardArgs {
             weights: self.weight_product(&job, length, parts_of(splits))?,

@@ -1,6 +1,6 @@
 //! What the kernels built on `mixing.cuh` have in common.
 
-use crate::kernel::Launch;
+use crate::{Target, kernel::Launch};
 
 /// Rows in a tile.
 pub(super) const ROWS: usize = 64;
@@ -16,15 +16,24 @@ pub(super) struct Footprint {
     pub own: usize,
     pub streamed: usize,
     pub stages: usize,
-    /// Registers are budgeted so that this many blocks fit.
-    pub blocks: usize,
+    /// How many blocks of up to 64 features, and of more, fit in a multiprocessor's registers with
+    /// `wgmma`. `mma.sync` also holds operands there, which leaves room for one block fewer.
+    pub blocks: [usize; 2],
 }
 
 impl Footprint {
-    pub fn apply(self, launch: Launch) -> Launch {
-        let Self { features, own, streamed, stages, blocks } = self;
+    /// The blocks that run side by side on a multiprocessor.
+    pub fn resident(&self, target: Target) -> usize {
+        self.blocks[usize::from(self.features > 64)] - usize::from(!target.is_hopper())
+    }
+
+    pub fn apply(&self, target: Target, launch: Launch) -> Launch {
+        let Self { features, own, streamed, stages, .. } = *self;
         let (tile, notes) = (ROWS * features.next_power_of_two().max(16) * 2, ROWS * 8);
-        let launch = launch.define("FEATURES", features).define("STAGES", stages).define("BLOCKS", blocks);
-        launch.shared(own * tile + stages * (streamed * tile + notes))
+        launch
+            .define("FEATURES", features)
+            .define("STAGES", stages)
+            .define("BLOCKS", self.resident(target))
+            .shared(own * tile + stages * (streamed * tile + notes))
     }
 }

@@ -108,8 +108,7 @@ impl CudaOps {
         let sharing = Sharing::of(width)?;
         // One wave of blocks, of which fewer fit the more of a row each thread holds.
         let resident = [8, 5, 4, 3, 3, 2, 2, 2][sharing.vectors - 1] * 128 / sharing.threads;
-        let blocks =
-            sharing.blocks(tokens).min(crate::knob("NORM", resident) * self.queue.target.multiprocessors);
+        let blocks = sharing.blocks(tokens).min(resident * self.queue.target.multiprocessors);
         let [d_gain, d_bias] =
             self.partials([(grads.at(norm.gain)?, width, blocks), (grads.at(norm.bias)?, width, blocks)])?;
         let args = BackwardArgs {
