@@ -26,7 +26,7 @@ const BACKTEST_TRUST: f64 = 0.3;
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ErrorModel {
     /// Everywhere.
-    noise: f64,
+    pub noise: f64,
     /// Times the log distance from the table, to the power 1.5.
     drift: f64,
     /// Times the run's excess log loss over the best split of its compute.

@@ -17,7 +17,7 @@ const POOR_BACKTEST: f64 = 0.04;
 const UNEXPLAINED: f64 = 0.5;
 const USUAL_EXPONENTS: std::ops::Range<f64> = 0.3..0.66;
 /// Log loss must fall at least this fast in ln N and in ln D. Real tables give 0.02 to 0.2.
-const LEAST_SLOPE: f64 = 0.002;
+pub(crate) const LEAST_SLOPE: f64 = 0.002;
 
 /// How far a table supports an answer. Worse verdicts compare greater.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
