@@ -3,7 +3,7 @@
 use scalelab_fit::{Allocation, Goal, Interval, Model, Recommendation, Request, Verdict};
 
 use crate::{
-    Report, Subject,
+    Report, Subject, Trial,
     format::{count, loss, percent, scientific, significant},
 };
 
@@ -47,7 +47,7 @@ impl Answer {
         };
         let request = report.request.unwrap_or_else(|| default_request(model));
         match model.recommend(&request) {
-            Ok(recommendation) => Self::recommended(model, request, recommendation, report.corpus_tokens),
+            Ok(recommendation) => Self::recommended(model, request, recommendation, report),
             Err(cause) => Self::none("This law gives no best size.", &cause.to_string()),
         }
     }
@@ -66,17 +66,13 @@ impl Answer {
         }
     }
 
-    fn recommended(
-        model: &Model,
-        request: Request,
-        advice: Recommendation,
-        corpus_tokens: Option<f64>,
-    ) -> Self {
+    fn recommended(model: &Model, request: Request, advice: Recommendation, report: &Report<'_>) -> Self {
         let headline = match &advice.allocation {
             Some(run) => headline(request.goal, run),
             None => "This fit cannot say how large a model to train.".into(),
         };
-        let mut details = advice.allocation.as_ref().map_or(Vec::new(), |run| details(model, run));
+        let mut details =
+            advice.allocation.as_ref().map_or(Vec::new(), |run| details(model, run, report.trial.as_ref()));
         details.extend(advice.notes.iter().map(|note| sentence(note)));
         let suggested = advice.suggested_runs.iter();
         Self {
@@ -89,7 +85,7 @@ impl Answer {
             shortfall: advice
                 .allocation
                 .as_ref()
-                .zip(corpus_tokens)
+                .zip(report.corpus_tokens)
                 .and_then(|(run, corpus)| shortfall(run, corpus)),
             suggested_runs: suggested
                 .map(|run| format!("{} parameters on {} tokens", count(run.params), count(run.tokens)))
@@ -124,7 +120,8 @@ fn meaning(verdict: Verdict) -> &'static str {
     }
 }
 
-fn shortfall(run: &Allocation, corpus_tokens: f64) -> Option<String> {
+/// The warning for a run that needs more tokens than the corpus has.
+pub fn shortfall(run: &Allocation, corpus_tokens: f64) -> Option<String> {
     (run.epochs.is_none() && run.tokens > corpus_tokens).then(|| {
         format!(
             "The forecast assumes fresh text. This corpus has {} tokens, so the run would pass over it {} times, \
@@ -151,8 +148,8 @@ fn key_figures(run: &Allocation) -> Vec<KeyFigure> {
     ]
 }
 
-fn details(model: &Model, run: &Allocation) -> Vec<String> {
-    let (shape, near) = (run.shape, run.near_optimal_params);
+fn details(model: &Model, run: &Allocation, trial: Option<&Trial>) -> Vec<String> {
+    let (shape, near) = (trial.map_or(run.shape, |trial| trial.shape), run.near_optimal_params);
     let mut details = vec![
         format!(
             "That is {} tokens a parameter, at {}× the compute of the largest fitted run.",
@@ -174,6 +171,7 @@ fn details(model: &Model, run: &Allocation) -> Vec<String> {
             count(shape.tokens)
         ),
     ];
+    details.extend(trial.map(Trial::sentence));
     details.extend(
         run.epochs
             .map(|epochs| format!("It makes {} passes over the unique tokens.", significant(epochs, 3))),

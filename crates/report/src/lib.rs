@@ -24,13 +24,15 @@ mod answer;
 mod chart;
 mod error;
 mod files;
+mod findings;
 mod format;
 mod page;
 mod plots;
 mod report;
 mod tables;
 
-pub use answer::default_request;
+pub use answer::{default_request, shortfall};
 pub use error::Error;
 pub use files::Rendered;
-pub use report::{Curve, LeftOut, Report, Subject};
+pub use findings::{Probe, ProbeMap, Trial, Tuned, Verification};
+pub use report::{Curve, Fix, LeftOut, Report, Subject};

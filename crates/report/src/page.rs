@@ -4,9 +4,10 @@ use askama::Template;
 use scalelab_fit::Provenance;
 
 use crate::{
-    Error, Rendered, Report,
+    Error, Rendered, Report, Tuned, Verification,
     answer::{Answer, sentence},
     files::MARK,
+    findings::{ShownTuning, ShownVerification},
     plots::{Material, Plot, allocation, loss, trust},
     tables::{self, Table},
 };
@@ -49,7 +50,12 @@ struct Page<'a> {
     /// Small print.
     origin: Vec<(String, String)>,
     answer: &'a Answer,
-    warnings: Vec<String>,
+    verification: Option<ShownVerification>,
+    tuning: Option<ShownTuning>,
+    /// The command that would firm up the verdict.
+    more_runs: Option<&'a str>,
+    /// Each with the command that would mend it, if there is one.
+    warnings: Vec<(String, Option<&'a str>)>,
     left_out: usize,
     sections: &'a [Section],
 }
@@ -90,6 +96,9 @@ impl Report<'_> {
             facts: self.facts.iter().cloned().chain(selection).collect(),
             origin: origin.collect(),
             answer: &answer,
+            verification: self.verification.as_ref().map(Verification::shown),
+            tuning: self.tuned.as_ref().map(Tuned::shown),
+            more_runs: self.more_runs.as_deref().filter(|_| !answer.reasons.is_empty()),
             warnings: self.all_warnings(&answer),
             left_out: self.left_out.iter().map(|entry| entry.runs).sum(),
             sections: &sections,
@@ -105,14 +114,16 @@ impl Report<'_> {
     }
 
     /// The caller's and the fit's, less those that the verdict already gives.
-    fn all_warnings(&self, answer: &Answer) -> Vec<String> {
+    fn all_warnings(&self, answer: &Answer) -> Vec<(String, Option<&str>)> {
+        let fixes = self.fixes.iter().map(|fix| (&fix.warning, Some(fix.command.as_str())));
+        let plain = self.warnings.iter().map(|warning| (warning, None));
         let of_fit = self.subject.model().into_iter().flat_map(|model| &model.warnings);
-        let mut warnings: Vec<String> =
-            self.warnings.iter().chain(of_fit).map(|warning| sentence(warning)).collect();
-        warnings.retain(|warning| !answer.reasons.contains(warning));
+        let all = fixes.chain(plain).chain(of_fit.map(|warning| (warning, self.more_runs.as_deref())));
+        let mut warnings: Vec<_> = all.map(|(warning, command)| (sentence(warning), command)).collect();
+        warnings.retain(|(warning, _)| !answer.reasons.contains(warning));
         if warnings.len() > MOST_WARNINGS {
             let more = warnings.split_off(MOST_WARNINGS).len();
-            warnings.push(format!("There are {more} more."));
+            warnings.push((format!("There are {more} more."), None));
         }
         warnings
     }

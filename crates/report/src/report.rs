@@ -2,6 +2,8 @@
 
 use scalelab_fit::{Analysis, Model, Request, Run};
 
+use crate::{Trial, Tuned, Verification};
+
 /// What a report is about.
 #[derive(Clone, Copy, Debug)]
 pub enum Subject<'a> {
@@ -40,6 +42,15 @@ pub struct LeftOut {
     pub runs: usize,
 }
 
+/// A warning, and the command that would remove its cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fix {
+    /// A sentence.
+    pub warning: String,
+    /// A command line.
+    pub command: String,
+}
+
 /// All that a page shows. Every string is shown as plain text.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -56,6 +67,16 @@ pub struct Report<'a> {
     pub facts: Vec<(String, String)>,
     /// Warnings, beside those of the fit.
     pub warnings: Vec<String>,
+    /// Warnings that a command would mend.
+    pub fixes: Vec<Fix>,
+    /// The command that adds the runs which would mend the fit's own warnings.
+    pub more_runs: Option<String>,
+    /// How to train the recommended model, in place of a generic shape.
+    pub trial: Option<Trial>,
+    /// A forecast that was recorded before its run.
+    pub verification: Option<Verification>,
+    /// The search for the learning rate and the batch.
+    pub tuned: Option<Tuned>,
     /// Learning curves.
     pub curves: Vec<Curve>,
     /// Runs that the fit did not use.
@@ -73,6 +94,11 @@ impl<'a> Report<'a> {
             corpus_tokens: None,
             facts,
             warnings,
+            fixes: Vec::new(),
+            more_runs: None,
+            trial: None,
+            verification: None,
+            tuned: None,
             curves,
             left_out,
         }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use scalelab_fit::{Analysis, Goal, Model, Options, Provenance, Request, Run, analyze};
-use scalelab_report::{Curve, Error, LeftOut, Rendered, Report, Subject};
+use scalelab_report::{Curve, Error, Fix, LeftOut, Probe, ProbeMap, Rendered, Report, Subject, Tuned};
 use tempfile::tempdir;
 
 fn run(params: f64, tokens: f64) -> Run {
@@ -100,10 +100,25 @@ fn users_text_stays_text() {
     let mut report = Report::new(text(), Subject::Fitted(&analysis));
     report.facts = vec![(text(), text())];
     report.warnings = vec![text()];
+    report.fixes = vec![Fix { warning: text(), command: text() }];
+    report.tuned = Some(Tuned { lines: vec![text()], maps: Vec::new() });
     report.left_out = vec![LeftOut { what: text(), why: text(), runs: 1 }];
     let html = render(&report).html;
-    assert_eq!(html.matches("onclick").count(), 9);
+    assert_eq!(html.matches("onclick").count(), 12);
     assert!(!html.contains("<b ") && !html.contains("'x'") && html.matches("</title>").count() == 1);
+}
+
+#[test]
+fn a_map_has_rates_down_and_batches_across() {
+    let probes = [(0.01, 256, Some(3.0)), (0.01, 512, Some(3.03)), (0.02, 256, None)];
+    let probes = probes.map(|(rate, batch_tokens, loss)| Probe { rate, batch_tokens, loss }).into();
+    let runs = [run(1e7, 1e9)];
+    let mut report = Report::new("Tuned", Subject::Unfitted { runs: &runs, reason: "too few" });
+    report.tuned =
+        Some(Tuned { lines: Vec::new(), maps: vec![ProbeMap { params: 2e4, tokens: 1e6, probes }] });
+    let html = render(&report).html;
+    let high = html.find(r#"0.02</th><td class="diverged">diverged</td><td class="untried"></td>"#).unwrap();
+    assert!(html[high..].contains(r#"0.01</th><td class="best">3.000</td><td class="off">+1.0%</td>"#));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use scalelab_ops::Precision;
 use scalelab_train::{Outcome, RunSpec};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Job, Result, Study, files, files::Lock};
+use crate::{Error, Job, Result, Stage, Study, files, files::Lock};
 
 const LOCK: &str = "lock";
 const RESULT: &str = "result.json";
@@ -100,7 +100,17 @@ impl Study {
 
     /// The results so far, in the plan's order.
     pub fn finished(&self) -> Result<Vec<JobResult>> {
-        self.plan().jobs().filter_map(|job| self.result(job).transpose()).collect()
+        self.results_of(|_| true)
+    }
+
+    /// Those that laws are fitted to: all but the tuning probes.
+    pub fn runs(&self) -> Result<Vec<JobResult>> {
+        self.results_of(|stage| !stage.is_tuning())
+    }
+
+    pub(crate) fn results_of(&self, is_wanted: fn(&Stage) -> bool) -> Result<Vec<JobResult>> {
+        let jobs = self.plan().stages.iter().filter(|stage| is_wanted(stage)).flat_map(|stage| &stage.jobs);
+        jobs.filter_map(|job| self.result(job).transpose()).collect()
     }
 
     /// Takes the sole right to train a job. `None` if another worker or process has it.

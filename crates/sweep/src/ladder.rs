@@ -3,30 +3,31 @@
 use scalelab_model::ModelConfig;
 use scalelab_train::RunSpec;
 
-use crate::{Error, Recipe, Result, ScheduleKind, Settings, limits, preset::Family};
+use crate::{Error, Outline, Recipe, Result, ScheduleKind, Settings, limits, preset::Family};
 
 /// The fewest sizes and budgets that a preset plans: a law has five constants.
 const MIN_WIDTHS: usize = 4;
 const MIN_BUDGETS: usize = 3;
 /// The batch shrinks until the shortest run has the first number of steps. Below the second, it is dropped.
 const WANTED_STEPS: u64 = 100;
-const MIN_STEPS: u64 = 16;
-/// A width is left out if the corpus has fewer tokens than this for each parameter, and a budget if the
-/// model has more parameters than this for each token.
+pub(crate) const MIN_STEPS: u64 = 16;
+/// A budget is left out if the model has more parameters than this for each token.
 const RATIO_LIMIT: u64 = 4;
+/// The largest compute is that of the longest run at this many tokens a parameter. Wider models stop there,
+/// which puts sizes on both sides of the best one.
+const LONGEST_RATIO: u64 = 32;
+/// With the longest run at this share of an epoch, the best run at ten times the compute takes about two.
+const VERIFIABLE_SHARE: f64 = 0.9;
 
-/// What a ladder may cost, in FLOPs or in seconds.
+/// What a ladder may cost with its tuning and verification, in FLOPs or in seconds.
 pub(crate) struct Allowance<'a> {
     pub limit: f64,
+    pub seeds: &'a [u64],
     pub cost: &'a dyn Fn(&RunSpec) -> f64,
 }
 
 impl Allowance<'_> {
-    pub const UNLIMITED: Self = Self { limit: f64::INFINITY, cost: &|_| 0.0 };
-
-    pub fn covers(&self, runs: &[RunSpec]) -> bool {
-        runs.iter().map(self.cost).sum::<f64>() <= self.limit
-    }
+    pub const UNLIMITED: Self = Self { limit: f64::INFINITY, seeds: &[0], cost: &|_| 0.0 };
 }
 
 /// The ladders that some settings allow on some data.
@@ -68,6 +69,9 @@ impl<'a> Ladder<'a> {
         if settings.max_epochs.is_some_and(|epochs| !(epochs > 0.0 && epochs.is_finite())) {
             return fault("max_epochs must be a finite number above 0");
         }
+        if settings.tunes() && settings.states_rate_or_batch() {
+            return fault("tune = true chooses the rate and the batch: leave out rate, rate_rule and batch");
+        }
         let mut budgets = settings.models.iter().chain([&settings.recipe]).flat_map(|recipe| &recipe.tokens);
         if budgets.any(|tokens| !(1..=limits::BUDGETS_A_JOB).contains(&tokens.len())) {
             return fault(&format!("tokens must list from 1 to {} budgets", limits::BUDGETS_A_JOB));
@@ -82,7 +86,7 @@ impl<'a> Ladder<'a> {
         {
             return fault("cooldown_fraction needs schedule = \"cooldown\"");
         }
-        if settings.time.is_some() && ladder.is_stated() && all(|own| own.tokens.is_some()) {
+        if settings.time.is_some() && settings.states_models() && all(|own| own.tokens.is_some()) {
             return fault("a time has nothing to scale, because every model and its tokens are stated");
         }
         ladder.runs(&recipes, ladder.family.max_tokens).map(drop)
@@ -91,49 +95,66 @@ impl<'a> Ladder<'a> {
     /// The runs of one seed when no time is given: the same on every machine.
     pub fn by_preset(&self) -> Result<Vec<RunSpec>> {
         let flops = |run: &RunSpec| run.cost().tokens as f64 * run.model.flops_per_token().body_head as f64;
-        let limit = if self.is_stated() { f64::INFINITY } else { self.family.max_flops };
-        self.largest_within(&Allowance { limit, cost: &flops })
+        let limit = if self.settings.states_models() { f64::INFINITY } else { self.family.max_flops };
+        self.largest_within(&Allowance { limit, seeds: &[0], cost: &flops })
     }
 
-    /// The runs of one seed: as many widths as the allowance covers, then as many tokens. If it covers
-    /// none, the smallest ladder.
+    /// The runs of one seed, as long and as wide as the allowance covers. If it covers none, the smallest ladder.
     pub fn largest_within(&self, allowance: &Allowance) -> Result<Vec<RunSpec>> {
         let longest =
             if self.settings.time.is_some() { limits::TOKENS as u64 / 1000 } else { self.family.max_tokens };
-        let longest = longest.min(self.allowed_tokens(1));
-        let mut recipes = self.recipes(MIN_WIDTHS);
-        while !self.is_stated() && recipes.len() < self.family.widths.len() {
-            let wider = self.recipes(recipes.len() + 1);
-            let params = self.shape(&wider, recipes.len())?.params().body_head;
-            let starved = params > self.allowed_tokens(1) / RATIO_LIMIT.min(self.family.reach);
-            if starved || !allowance.covers(&self.runs(&wider, longest.min(params * self.family.reach))?) {
-                break;
-            }
-            recipes = wider;
-        }
+        let share = if self.settings.verifies() { VERIFIABLE_SHARE } else { 1.0 };
+        let longest = longest.min((share * self.allowed_tokens(1) as f64) as u64);
         let (mut covered, mut beyond) = (0, longest + 1);
         let mut tokens = longest;
         while tokens > covered {
-            if allowance.covers(&self.runs(&recipes, tokens)?) {
+            if self.is_covered(self.runs(&self.recipes_for(tokens)?, tokens)?, allowance) {
                 covered = tokens;
             } else {
                 beyond = tokens;
             }
             tokens = covered.midpoint(beyond);
         }
+        let recipes = self.recipes_for(covered)?;
         let runs = self.runs(&recipes, covered)?;
         runs.iter().zip(&recipes).try_for_each(|(run, recipe)| self.check_epochs(run, recipe))?;
         Ok(runs)
     }
 
-    fn is_stated(&self) -> bool {
-        self.settings.widths.is_some() || !self.settings.models.is_empty()
+    /// Whether `allowance` pays for a whole study on this ladder.
+    pub fn is_covered(&self, runs: Vec<RunSpec>, allowance: &Allowance) -> bool {
+        allowance.limit == f64::INFINITY || {
+            let stages =
+                Outline::new(self.settings, runs).expected(self.settings, self.vocab, allowance.seeds);
+            stages.iter().flat_map(|stage| &stage.runs).map(allowance.cost).sum::<f64>() <= allowance.limit
+        }
+    }
+
+    /// The stated models, or else the widths that suit a longest run of this many tokens.
+    fn recipes_for(&self, longest: u64) -> Result<Vec<Recipe>> {
+        let mut recipes = self.recipes(self.family.widths.len());
+        if !self.settings.states_models() {
+            let sizes = self.sizes(&recipes)?;
+            let widest =
+                (self.full_length(&sizes, longest) as f64 * longest as f64 / self.family.reach).sqrt();
+            recipes.truncate(sizes.partition_point(|&params| params as f64 <= widest).max(MIN_WIDTHS));
+        }
+        Ok(recipes)
+    }
+
+    fn sizes(&self, recipes: &[Recipe]) -> Result<Vec<u64>> {
+        (0..recipes.len()).map(|index| Ok(self.shape(recipes, index)?.params().body_head)).collect()
+    }
+
+    /// The most parameters that are trained for all of `longest`. A preset's three smallest models always are.
+    fn full_length(&self, sizes: &[u64], longest: u64) -> u64 {
+        if self.settings.states_models() { u64::MAX } else { sizes[2].max(longest / LONGEST_RATIO) }
     }
 
     /// The stated models, or else the family's first `count` widths.
     fn recipes(&self, count: usize) -> Vec<Recipe> {
         let stated = self.settings.widths.as_deref().unwrap_or_default();
-        let widths = if self.is_stated() { stated } else { &self.family.widths[..count] };
+        let widths = if self.settings.states_models() { stated } else { &self.family.widths[..count] };
         let plain = widths.iter().map(|&width| Recipe { d_model: Some(width), ..Recipe::default() });
         plain.chain(self.settings.models.iter().cloned()).map(|own| own.over(&self.settings.recipe)).collect()
     }
@@ -144,14 +165,9 @@ impl<'a> Ladder<'a> {
 
     /// One run a recipe. Those that state no tokens go up to `longest`.
     fn runs(&self, recipes: &[Recipe], longest: u64) -> Result<Vec<RunSpec>> {
-        let shapes =
-            (0..recipes.len()).map(|index| self.shape(recipes, index)).collect::<Result<Vec<_>>>()?;
-        let mut sizes: Vec<u64> = shapes.iter().map(|shape| shape.params().body_head).collect();
-        sizes.sort_unstable();
-        let full_length =
-            (sizes[sizes.len() - 1] / self.family.taper).max(sizes[MIN_WIDTHS.min(sizes.len()) - 1]);
-
-        let run = |(index, (recipe, shape)): (usize, (&Recipe, ModelConfig))| {
+        let full_length = self.full_length(&self.sizes(recipes)?, longest);
+        let run = |(index, recipe): (usize, &Recipe)| {
+            let shape = self.shape(recipes, index)?;
             let (batch, budgets) = match &recipe.tokens {
                 Some(tokens) => {
                     (recipe.batch.unwrap_or(self.family.batch), tokens.iter().map(|count| count.0).collect())
@@ -162,7 +178,7 @@ impl<'a> Ladder<'a> {
                 .run(&self.family, shape, batch, budgets)
                 .map_err(|problem| fault_in(recipes, index, &problem))
         };
-        recipes.iter().zip(shapes).enumerate().map(run).collect()
+        recipes.iter().enumerate().map(run).collect()
     }
 
     /// Budgets that double up to `longest`, in whole steps. A model above `full_length` parameters stops
@@ -175,26 +191,24 @@ impl<'a> Ladder<'a> {
         full_length: u64,
     ) -> (usize, Vec<u64>) {
         let step_tokens = |batch: usize| (batch.max(1) as u64).saturating_mul(shape.context as u64);
-        let fewest_steps = |batch: usize, count: usize| (longest >> (count - 1)) / step_tokens(batch);
+        let params = shape.params().body_head;
+        let own_longest = (longest as f64 * (full_length as f64 / params as f64).min(1.0)) as u64;
         let mut count = self.family.budgets;
         let mut batch = recipe.batch.unwrap_or(self.family.batch);
         while recipe.batch.is_none()
             && batch > self.family.min_batch
-            && fewest_steps(batch, count) < WANTED_STEPS
+            && (longest >> (count - 1)) / step_tokens(batch) < WANTED_STEPS
         {
             batch /= 2;
         }
-        while count > MIN_BUDGETS && fewest_steps(batch, count) < MIN_STEPS {
+        let fewest_steps = |count: usize| (own_longest >> (count - 1)) / step_tokens(batch);
+        while count > MIN_BUDGETS && fewest_steps(count) < MIN_STEPS {
             count -= 1;
         }
-        let shortest = fewest_steps(batch, count).max(MIN_STEPS).saturating_mul(step_tokens(batch));
+        let shortest = fewest_steps(count).max(MIN_STEPS).saturating_mul(step_tokens(batch));
         let budgets: Vec<u64> = (0..count).map(|doublings| shortest.saturating_mul(1 << doublings)).collect();
-
-        let params = shape.params().body_head;
-        let most = longest as f64 * (full_length as f64 / params as f64) * 1.001;
-        let end = budgets.partition_point(|&tokens| tokens as f64 <= most).max(MIN_BUDGETS);
-        let start = budgets.partition_point(|&tokens| tokens < params / RATIO_LIMIT).min(end - MIN_BUDGETS);
-        (batch, budgets[start..end].to_vec())
+        let start = budgets.partition_point(|&tokens| tokens < params / RATIO_LIMIT).min(count - MIN_BUDGETS);
+        (batch, budgets[start..].to_vec())
     }
 
     /// The targets in an epoch of whole windows.

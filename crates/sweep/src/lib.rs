@@ -1,7 +1,8 @@
-//! Plans, job identity, the study folder and executors.
+//! Plans, tuning, verification, the study folder and executors.
 //!
 //! [`Settings`] say what is wanted. A [`Draft`] sizes them to a corpus, and [`Study::create`] freezes it
 //! in a folder. [`Local`] trains the plan's jobs on this machine; it can be stopped, repeated and raced.
+//! A study that tunes or verifies grows in stages: train what is left for as long as [`Study::advance`] says so.
 //!
 //! ```
 //! use std::sync::{Arc, atomic::AtomicBool};
@@ -39,7 +40,9 @@ mod job;
 mod ladder;
 mod limits;
 mod local;
+mod maker;
 mod memory;
+mod noise;
 mod plan;
 mod planner;
 mod preset;
@@ -49,15 +52,23 @@ mod resume;
 mod runs_csv;
 mod settings;
 mod speed;
+mod stages;
 mod study;
+mod study_file;
+mod tuning;
+mod verify;
 
 pub use error::{Error, Result};
 pub use files::Lock;
 pub use job::{JobResult, JobState};
 pub use local::{Estimate, Event, Local};
-pub use plan::{DataInfo, FORMAT_VERSION, Job, Plan, Stage};
+pub use maker::RunMaker;
+pub use plan::{DataInfo, FORMAT_VERSION, Job, Outline, Plan, Stage};
 pub use planner::Draft;
 pub use preset::Preset;
 pub use recipe::{PositionKind, RateRule, Recipe, ScheduleKind, TokenCount};
 pub use settings::{Settings, TimeSpan};
+pub use stages::LaterStage;
 pub use study::Study;
+pub use tuning::{Map, PowerLaw, Probe, Trend, Tuning};
+pub use verify::{Forecast, Verification};

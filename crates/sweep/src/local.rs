@@ -48,8 +48,7 @@ pub enum Event<'a> {
 /// What some jobs will take.
 #[derive(Clone, Debug, Default)]
 pub struct Estimate {
-    /// Each job's share of the wall-clock seconds, in the order given.
-    pub seconds: Vec<f64>,
+    speed: Speed,
     /// The most bytes in use on any one device.
     pub memory: u64,
     /// The bytes of the finished models' weights.
@@ -63,7 +62,12 @@ impl Estimate {
         let speed = Speed::measure(runs, devices, Duration::ZERO)?;
         let weights = |run: &&RunSpec| 4 * run.model.params().all * run.budgets.len() as u64;
         let disk = runs.iter().map(weights).fold(0, u64::saturating_add);
-        Ok(Self { seconds: runs.iter().map(|run| speed.seconds(run)).collect(), memory, disk })
+        Ok(Self { speed, memory, disk })
+    }
+
+    /// The share of the wall-clock seconds that a run like the measured ones takes.
+    pub fn seconds(&self, run: &RunSpec) -> f64 {
+        self.speed.seconds(run)
     }
 }
 

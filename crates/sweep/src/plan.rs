@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::settings::drop_unset;
+use crate::{Forecast, settings::drop_unset, stages::TUNING};
 
 /// The version of the study folder's format. A study with a higher one is refused.
 pub const FORMAT_VERSION: u64 = 1;
@@ -34,8 +34,23 @@ pub struct Plan {
     pub data: DataInfo,
     /// What a reader should know about how it came to be, as sentences.
     pub notes: Vec<String>,
+    /// What later stages are made from. Without one, the study adds none by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outline: Option<Outline>,
     /// The stages, in the order in which they run.
     pub stages: Vec<Stage>,
+}
+
+/// What a study will do once the results that it depends on are in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Outline {
+    /// Whether it searches for the rate and the batch before it trains the ladder.
+    pub tune: bool,
+    /// Whether it ends by testing its forecast.
+    pub verify: bool,
+    /// Each size with all its budgets, before tuning and for one seed.
+    pub ladder: Vec<RunSpec>,
 }
 
 /// The tokens that a study trains on and is scored on.
@@ -64,6 +79,16 @@ pub struct Stage {
     pub name: String,
     /// Its jobs.
     pub jobs: Vec<Job>,
+    /// What the law said of its one job, before that was trained.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<Forecast>,
+}
+
+impl Stage {
+    /// Whether its jobs are tuning probes, which no law is fitted to.
+    pub fn is_tuning(&self) -> bool {
+        self.name == TUNING
+    }
 }
 
 /// One fresh model, trained to each of its token budgets.
@@ -83,15 +108,21 @@ impl Plan {
     }
 
     /// Appends a stage of those `runs` that the plan does not have yet.
-    pub(crate) fn push_stage(&mut self, name: &str, runs: impl IntoIterator<Item = RunSpec>) {
+    pub(crate) fn push_stage(&mut self, name: &str, runs: Vec<RunSpec>, forecast: Option<Forecast>) {
         let mut known: std::collections::HashSet<String> = self.jobs().map(|job| job.id.clone()).collect();
         let jobs = runs.into_iter().map(|spec| Job::new(spec, &self.data));
         let jobs = jobs.filter(|job| known.insert(job.id.clone())).collect();
-        self.stages.push(Stage { name: name.to_owned(), jobs });
+        self.stages.push(Stage { name: name.to_owned(), jobs, forecast });
     }
 
     /// Finds what damage or an edit could have made unsafe to run.
     pub(crate) fn validate(&self) -> Result<(), String> {
+        if let Some(outline) = &self.outline {
+            let valid = outline.ladder.iter().take_while(|run| run.validate().is_ok()).count();
+            if valid < outline.ladder.len().max(1) {
+                return Err(format!("model {} of its outline is missing or is no run", valid + 1));
+            }
+        }
         let mut ids = std::collections::HashSet::new();
         self.jobs().enumerate().try_for_each(|(number, job)| {
             let is_hash = job.id.len() == ID_DIGITS && job.id.bytes().all(|byte| byte.is_ascii_hexdigit());

@@ -8,7 +8,7 @@ use scalelab_ops::Precision;
 use scalelab_train::RunSpec;
 
 use crate::{
-    DataInfo, Error, FORMAT_VERSION, Plan, Result, Settings,
+    DataInfo, Error, FORMAT_VERSION, Outline, Plan, Result, Settings,
     ladder::{Allowance, Ladder},
     memory::Memory,
     plan::FORMAT_NAME,
@@ -49,8 +49,10 @@ impl Draft {
 
         let mut notes = corpus.notices().to_vec();
         let runs = size_ladder(settings, &data, devices, &mut notes)?;
-        Memory::of(devices)?.check(&runs)?;
-        for run in &runs {
+        let outline = Outline::new(settings, runs);
+        let mut stages = outline.expected(settings, data.vocab_size, settings.seeds());
+        Memory::of(devices)?.check(stages.iter().flat_map(|stage| &stage.runs))?;
+        for run in &outline.ladder {
             run.validate_for(&data)
                 .map_err(|error| Error::Settings(format!("{}: {error}", corpus.info().name)))?;
         }
@@ -70,11 +72,11 @@ impl Draft {
                 fingerprint: data.fingerprint(),
             },
             notes,
+            outline: (outline.tune || outline.verify).then_some(outline),
             stages: Vec::new(),
         };
-        let seeded = |run: &RunSpec, seed: u64| RunSpec { seed, ..run.clone() };
-        let jobs = runs.iter().flat_map(|run| settings.seeds().iter().map(move |&seed| seeded(run, seed)));
-        plan.push_stage("ladder", jobs);
+        let first = stages.swap_remove(0);
+        plan.push_stage(first.name, first.runs, None);
         Ok(Self { plan, corpus, tokenizer, precision: settings.precision })
     }
 
@@ -100,11 +102,13 @@ fn size_ladder(
         None => (ladder.by_preset()?, ladder.with_ample_text().by_preset()?),
         Some(time) => {
             let largest = ladder.largest_within(&Allowance::UNLIMITED)?;
-            let speed = Speed::measure(&largest.iter().collect::<Vec<_>>(), devices, time.0)?;
-            let limit = TRAINING_SHARE * time.0.as_secs_f64() / settings.seeds().len() as f64;
-            let allowance = Allowance { limit, cost: &|run| speed.seconds(run) };
+            let largest = Outline::new(settings, largest).expected(settings, data.vocab_size, &[0]);
+            let largest: Vec<&RunSpec> = largest.iter().flat_map(|stage| &stage.runs).collect();
+            let speed = Speed::measure(&largest, devices, time.0)?;
+            let limit = TRAINING_SHARE * time.0.as_secs_f64();
+            let allowance = Allowance { limit, seeds: settings.seeds(), cost: &|run| speed.seconds(run) };
             let runs = ladder.largest_within(&allowance)?;
-            if !allowance.covers(&runs) {
+            if !ladder.is_covered(runs.clone(), &allowance) {
                 notes.push(format!(
                     "Even the smallest ladder takes more than {time} on the device that planned it."
                 ));

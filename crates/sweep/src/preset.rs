@@ -36,12 +36,12 @@ pub(crate) struct Family {
     pub budgets: usize,
     /// The longest run, unless a time is given.
     pub max_tokens: u64,
-    /// What one seed of the ladder may cost, unless a time is given.
+    /// What one seed may cost with its tuning and verification, unless a time is given.
     pub max_flops: f64,
-    /// A width joins if the ladder can afford this many tokens for each of its parameters.
-    pub reach: u64,
-    /// Models above `1 / taper` of the widest's size stop early, at equal compute.
-    pub taper: u64,
+    /// A width joins if the ladder's largest compute gives it this many tokens a parameter.
+    pub reach: f64,
+    /// Whether a sweep ends by verifying its forecast.
+    pub verifies: bool,
 }
 
 impl Preset {
@@ -58,9 +58,9 @@ impl Preset {
             validation_windows: 1024,
             budgets: 5,
             max_tokens: 1 << 22,
-            max_flops: 2e13,
-            reach: 12,
-            taper: 1,
+            max_flops: 5.5e13,
+            reach: 4.0,
+            verifies: true,
         };
         match self {
             Self::Cpu => cpu,
@@ -73,7 +73,7 @@ impl Preset {
                 validation_windows: 256,
                 budgets: 4,
                 max_tokens: 1 << 18,
-                max_flops: 1.5e11,
+                max_flops: 6e11,
                 ..cpu
             },
             Self::Gpu => Family {
@@ -86,10 +86,11 @@ impl Preset {
                 warmup_steps: 200,
                 validation_windows: 256,
                 budgets: 6,
-                max_tokens: 1 << 29,
+                max_tokens: 3 << 27,
                 max_flops: 2.5e17,
-                reach: 3,
-                taper: 4,
+                reach: 0.35,
+                // Ten times its largest run would cost more than all the rest.
+                verifies: false,
                 ..cpu
             },
         }

@@ -1,13 +1,13 @@
-//! `runs.csv`: one row a finished model. It is made from the jobs' results, and never read back here.
+//! `runs.csv` and `tuning.csv`: one row a finished model, made from the jobs' results.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use scalelab_model::{Init, Positions};
 use scalelab_ops::Precision;
 use scalelab_train::{Outcome, Schedule, Status};
 use serde::Serialize;
 
-use crate::{Error, JobResult, Result, Study, files};
+use crate::{Error, JobResult, Result, Stage, Study, files};
 
 /// `docs/studies.md` describes the columns. Later releases may add to them, but not rename them.
 #[derive(Serialize)]
@@ -108,21 +108,28 @@ impl Study {
         self.folder().join("runs.csv")
     }
 
-    /// Writes `runs.csv` anew from the results so far, if there are any.
+    /// Writes `runs.csv` and `tuning.csv` anew from the results so far, if there are any.
     pub fn write_runs(&self) -> Result<()> {
         let _lock = self.lock()?;
-        let path = self.runs_path();
-        let mut table = csv::Writer::from_writer(Vec::new());
         // Another process may have added stages.
-        for stage in &Self::open(self.folder())?.plan().stages {
+        let current = Self::open(self.folder())?;
+        let (probes, runs): (Vec<_>, Vec<_>) =
+            current.plan().stages.iter().partition(|stage| stage.is_tuning());
+        self.write_table(&self.runs_path(), &runs)?;
+        self.write_table(&self.folder().join("tuning.csv"), &probes)
+    }
+
+    fn write_table(&self, path: &Path, stages: &[&Stage]) -> Result<()> {
+        let mut table = csv::Writer::from_writer(Vec::new());
+        for stage in stages {
             for result in stage.jobs.iter().filter_map(|job| self.result(job).transpose()) {
                 let result = result?;
                 let mut rows = result.outcomes.iter().map(|outcome| Row::new(&stage.name, &result, outcome));
                 rows.try_for_each(|row| table.serialize(row))
-                    .map_err(|cause| Error::io(&path)(cause.into()))?;
+                    .map_err(|cause| Error::io(path)(cause.into()))?;
             }
         }
-        let bytes = table.into_inner().map_err(|cause| Error::io(&path)(cause.into_error()))?;
-        if bytes.is_empty() { Ok(()) } else { files::write(&path, &bytes) }
+        let bytes = table.into_inner().map_err(|cause| Error::io(path)(cause.into_error()))?;
+        if bytes.is_empty() { Ok(()) } else { files::write(path, &bytes) }
     }
 }

@@ -27,6 +27,10 @@ pub struct Settings {
     pub seeds: Option<Vec<u64>>,
     /// How many times a run may read the training text.
     pub max_epochs: Option<f64>,
+    /// Whether to search for the rate and the batch. Left out, a preset's own ladder is tuned.
+    pub tune: Option<bool>,
+    /// Whether to end by testing the forecast. Left out, the preset decides for its own ladder.
+    pub verify: Option<bool>,
     /// Models that differ from [`recipe`](Self::recipe) by their width alone.
     pub widths: Option<Vec<usize>>,
     /// What all models share.
@@ -76,6 +80,8 @@ impl Settings {
             time: self.time.or(base.time),
             seeds: self.seeds.or(base.seeds),
             max_epochs: self.max_epochs.or(base.max_epochs),
+            tune: self.tune.or(base.tune),
+            verify: self.verify.or(base.verify),
             widths: self.widths.or(base.widths),
             recipe: self.recipe.over(&base.recipe),
             models: if self.models.is_empty() { base.models } else { self.models },
@@ -90,6 +96,32 @@ impl Settings {
     /// The seeds that are asked for, or the one default seed.
     pub fn seeds(&self) -> &[u64] {
         self.seeds.as_deref().unwrap_or(&[0])
+    }
+
+    /// Whether `[recipe]` or any `[[model]]` has some key.
+    pub(crate) fn states(&self, has_key: fn(&Recipe) -> bool) -> bool {
+        self.models.iter().chain([&self.recipe]).any(has_key)
+    }
+
+    pub(crate) fn states_models(&self) -> bool {
+        self.widths.is_some() || !self.models.is_empty()
+    }
+
+    pub(crate) fn states_rate_or_batch(&self) -> bool {
+        self.states(|own| own.rate.is_some() || own.rate_rule.is_some() || own.batch.is_some())
+    }
+
+    /// Whether the sizes and the budgets are the preset's to choose.
+    pub(crate) fn is_preset_ladder(&self) -> bool {
+        !self.states_models() && self.recipe.tokens.is_none()
+    }
+
+    pub(crate) fn tunes(&self) -> bool {
+        self.tune.unwrap_or(self.is_preset_ladder() && !self.states_rate_or_batch())
+    }
+
+    pub(crate) fn verifies(&self) -> bool {
+        self.verify.unwrap_or(self.is_preset_ladder() && self.preset.unwrap_or_default().family().verifies)
     }
 
     /// A few characters that differ between different settings, and that later releases keep.

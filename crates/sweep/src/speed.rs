@@ -24,7 +24,7 @@ const STEP_SECONDS: f64 = 0.5;
 const FIRST_GUESS: f64 = 2e10;
 
 /// What a token costs on some devices when all are busy, by model size.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Speed {
     /// FLOPs a token and seconds a token, by rising FLOPs.
     points: Vec<(f64, f64)>,

@@ -11,7 +11,9 @@ use scalelab_ops::Precision;
 use scalelab_train::RunSpec;
 use serde::Deserialize;
 
-use crate::{Draft, Error, FORMAT_VERSION, Plan, Result, files, files::Lock, plan::FORMAT_NAME};
+use crate::{
+    Draft, Error, FORMAT_VERSION, Forecast, Plan, Result, Settings, files, files::Lock, plan::FORMAT_NAME,
+};
 
 const PLAN: &str = "plan.json";
 const PRECISION: &str = "precision.json";
@@ -91,6 +93,13 @@ impl Study {
         &self.plan
     }
 
+    /// The settings that it was planned from.
+    pub fn settings(&self) -> Result<Settings> {
+        Settings::deserialize(&self.plan.settings).map_err(|cause| {
+            Error::folder(&self.folder.join(PLAN), format!("its settings are damaged: {cause}"))
+        })
+    }
+
     /// The tokenizer that it was planned with.
     pub fn tokenizer(&self) -> Result<Tokenizer> {
         Ok(Tokenizer::load(&self.folder)?)
@@ -104,6 +113,16 @@ impl Study {
     /// Appends stage number `index`, with those `runs` that the plan lacks. If the plan has that stage, as
     /// after a resume or when another process came first, the stored one stands.
     pub fn add_stage(&mut self, index: usize, name: &str, runs: Vec<RunSpec>) -> Result<()> {
+        self.append(index, name, runs, None)
+    }
+
+    pub(crate) fn append(
+        &mut self,
+        index: usize,
+        name: &str,
+        runs: Vec<RunSpec>,
+        forecast: Option<Forecast>,
+    ) -> Result<()> {
         let _lock = self.lock()?;
         let mut plan = Self::open(&self.folder)?.plan;
         if plan.stages.len() < index {
@@ -113,7 +132,7 @@ impl Study {
             ));
         }
         if plan.stages.len() == index {
-            plan.push_stage(name, runs);
+            plan.push_stage(name, runs, forecast);
             plan.validate().map_err(Error::Settings)?;
             files::write_json(&self.folder.join(PLAN), &plan)?;
         }

@@ -13,7 +13,9 @@ fn the_smoke_preset_goes_from_text_to_an_answer_and_a_report() {
     let first = scratch.command(sweep).output().unwrap();
     let (text, log) = (String::from_utf8(first.stdout).unwrap(), String::from_utf8(first.stderr).unwrap());
     assert!(first.status.success(), "{log}");
-    for shown in ["text.txt", "bpe:512", "Device", "Estimate", "ladder was fitted to it"] {
+    for shown in
+        ["text.txt", "bpe:512", "Device", "Later", "Estimate", "ladder was fitted to it", "On record"]
+    {
         assert!(log.contains(shown), "{shown} is missing from:\n{log}");
     }
     assert!(!log.contains(['\r', '\x1b']), "{log}");
@@ -29,14 +31,24 @@ fn the_smoke_preset_goes_from_text_to_an_answer_and_a_report() {
         |name| scratch.column(study, name).iter().map(|cell| cell.parse().unwrap()).collect::<Vec<f64>>();
     let [params, tokens, flops, losses, unique] =
         ["params", "tokens", "flops", "loss", "unique_tokens"].map(numbers);
-    assert_eq!(answer["models"], 16);
+    let last = params.len() - 1;
+    assert!(answer["models"] == params.len() && answer["rows"] == params.len() && last >= 16);
     assert_eq!(params[0], f64::from(12 * 8 * 8 + 8 * 512));
-    assert!((0..16).all(|row| flops[row] == 6.0 * params[row] * tokens[row]));
-    assert_eq!(unique, tokens, "the ladder stays within one epoch");
-    assert!(losses.chunks(4).all(|branches| branches.is_sorted_by(|a, b| a > b)), "{losses:?}");
+    assert!((0..=last).all(|row| flops[row] == 6.0 * params[row] * tokens[row]));
+    assert_eq!(unique[..last], tokens[..last], "the ladder stays within one epoch");
+    assert!(tokens[last] <= 2.0 * unique[last], "and the verification within two");
+    assert!(losses[..16].chunks(4).all(|branches| branches.is_sorted_by(|a, b| a > b)), "{losses:?}");
     assert!(losses[15] < 0.9 * losses[3], "{losses:?}");
-    let multiple = answer["budget"].as_f64().unwrap() / flops[15];
+    let multiple = answer["budget"].as_f64().unwrap() / flops[last];
     assert!((6.5..15.0).contains(&multiple), "{multiple}");
+
+    assert_eq!(answer["verification"]["measured"], losses[last]);
+    assert!((9.9..=10.0).contains(&(flops[last] / flops[..last].iter().copied().fold(0.0, f64::max))));
+    assert!((1e-4..0.05).contains(&answer["seed_noise"].as_f64().unwrap()));
+    assert!(answer["tuning"]["maps"].as_array().unwrap().iter().any(|map| map["bracketed"] == true));
+    assert!(scratch.read(&format!("{study}/tuning.csv")).contains(",tuning,"));
+    assert!(!scratch.column(study, "stage").contains(&"tuning".to_owned()));
+    assert!(scratch.read(answer["report"].as_str().unwrap()).contains("id=\"tuning\""));
 
     let fit = json(scratch.command("fit").arg(study));
     let saved: serde_json::Value = serde_json::from_str(&scratch.read(&format!("{study}/fit.json"))).unwrap();
@@ -99,7 +111,10 @@ fn a_time_sizes_the_plan_once() {
     assert_eq!((&first["study"], ids(&first)), (&second["study"], ids(&second)));
     assert!(first["estimated_seconds"].as_f64().unwrap() > 0.0);
     assert!(first["estimated_memory_bytes"].as_u64().unwrap() > 16 * 79_872);
-    assert_eq!(json(scratch.command("status").arg(first["study"].as_str().unwrap()))["waiting"], 4);
+    assert_eq!(
+        json(scratch.command("status").arg(first["study"].as_str().unwrap()))["waiting"],
+        ids(&first).len()
+    );
 }
 
 #[test]

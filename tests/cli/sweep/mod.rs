@@ -1,10 +1,12 @@
 //! `sweep`, `plan`, `run` and `status`, each test in a scratch folder with a corpus in it.
 
+mod advice;
 mod afterwards;
 mod answers;
 mod default_corpus;
 mod refusals;
 mod resuming;
+mod stages;
 
 use std::{
     collections::BTreeMap,

@@ -1,9 +1,11 @@
 //! One module a command. Each has an `Args` struct with a `run` method.
 
 mod bench;
+pub(crate) mod compare;
 mod doctor;
 mod eval;
 mod fit;
+pub(crate) mod next;
 mod plan;
 mod predict;
 mod recommend;
@@ -11,6 +13,7 @@ pub(crate) mod report;
 mod run;
 mod status;
 mod sweep;
+mod verify;
 
 /// A `scalelab` command with its arguments.
 #[derive(Debug, clap::Subcommand)]
@@ -20,9 +23,12 @@ pub enum Command {
     Plan(plan::Args),
     Run(run::Args),
     Status(status::Args),
+    Verify(verify::Args),
     Fit(fit::Args),
     Predict(predict::Args),
     Recommend(recommend::Args),
+    Next(next::Args),
+    Compare(compare::Args),
     Report(report::Args),
     Eval(eval::Args),
     Bench(bench::Args),
@@ -37,11 +43,14 @@ impl Command {
             Self::Plan(args) => args.run(),
             Self::Run(args) => args.run(),
             Self::Status(args) => args.run(),
+            Self::Verify(args) => args.run(),
             Self::Bench(args) => args.run(),
             Self::Doctor(args) => args.run(),
             Self::Fit(args) => args.run(),
             Self::Predict(args) => args.run(),
             Self::Recommend(args) => args.run(),
+            Self::Next(args) => args.run(),
+            Self::Compare(args) => args.run(),
             Self::Report(args) => args.run(),
             Self::Eval(args) => args.run(),
         }

@@ -1,17 +1,25 @@
 //! `scalelab recommend`: the run that makes the most of a budget.
 
-use anyhow::anyhow;
+use std::{
+    fs::File,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow};
 use clap::{
     ArgGroup,
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use scalelab_fit::{Goal, Law, Recommendation, Request, table::parse_positive};
+use scalelab_sweep::Study;
 use serde::Serialize;
 
 use crate::{
     exit::bad_input,
     output::Output,
     source::{SourceArgs, WithTable},
+    study::{ShapedRun, blame},
     text::{self, numbers},
 };
 
@@ -36,6 +44,7 @@ const USUAL_UTILIZATION: f64 = 0.4;
     after_help = "Examples:
   scalelab recommend runs.csv --flops 1e21
   scalelab recommend fit.json --gpu-hours 5k --gpu h100 --unique-tokens 25B
+  scalelab recommend studies/mine --flops 1e15 --write big.toml
   scalelab recommend published:besiroglu --target-loss 2.2 --serve-tokens 1T"
 )]
 pub struct Args {
@@ -73,6 +82,9 @@ pub struct Args {
     /// [default: a study's own]
     #[arg(long, value_name = "V", value_parser = parse_vocab, allow_hyphen_values = true)]
     vocab: Option<u64>,
+    /// For a study, write the study file that trains the recommended model. No file is replaced
+    #[arg(long, value_name = "FILE.toml")]
+    write: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
 }
@@ -81,7 +93,7 @@ fn peak_of(gpu: &str) -> Result<f64, &'static str> {
     GPUS.iter().find(|(name, _)| name.eq_ignore_ascii_case(gpu)).map(|&(_, peak)| peak).ok_or("no such GPU")
 }
 
-fn parse_share(text: &str) -> anyhow::Result<f64> {
+pub(super) fn parse_share(text: &str) -> anyhow::Result<f64> {
     let share = match text.strip_suffix('%') {
         Some(percent) => parse_positive(percent)? / 100.0,
         None => parse_positive(text)?,
@@ -100,6 +112,8 @@ pub(super) fn parse_vocab(text: &str) -> anyhow::Result<u64> {
 struct Answer<'a> {
     #[serde(flatten)]
     recommendation: &'a Recommendation,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    training: Option<&'a ShapedRun>,
     request: Request,
     law: Law,
     rows: usize,
@@ -116,16 +130,54 @@ impl Args {
             vocab: self.vocab.or(source.vocab()),
             ..Request::new(goal)
         };
-        let fit = source.model()?;
+        let fit = match source.model() {
+            Ok(fit) => fit,
+            Err(error) => {
+                let refusal = source.too_few_runs(&request).filter(|_| self.write.is_none()).ok_or(error)?;
+                return self.refuse(&refusal, request);
+            }
+        };
         let model = &fit.result;
-        let recommendation = &model.recommend(&request).map_err(bad_input)?;
-        let result =
-            Answer { recommendation, request, law: model.law, rows: model.rows, warnings: &model.warnings };
+        let mut recommendation = model.recommend(&request).map_err(bad_input)?;
+        // A study's shapes have its own vocabulary, and its parameters as the table's `params` counts them.
+        let study =
+            self.source.study()?.filter(|study| request.vocab == Some(study.plan().data.vocab as u64));
+        let training =
+            study.as_ref().map(|study| ShapedRun::adopt(study, &mut recommendation)).transpose()?;
+        let (recommendation, training) = (&recommendation, training.as_ref().and_then(Option::as_ref));
+        if let Some(path) = &self.write {
+            write_study_file(path, study.as_ref(), training)?;
+        }
+        let result = Answer {
+            recommendation,
+            training,
+            request,
+            law: model.law,
+            rows: model.rows,
+            warnings: &model.warnings,
+        };
         let printed = self.output.print(&WithTable { result, table: fit.table.clone() }, || {
             let question = text::layout::section("Goal", describe(&request));
-            text::layout::page([text::origin(&fit) + &question, text::recommendation(recommendation)])
+            let written = self.write.iter().map(|path| format!("{}, for `scalelab sweep`", path.display()));
+            let how =
+                training.map(ShapedRun::text).unwrap_or_default() + &text::layout::section("Wrote", written);
+            text::layout::page([text::origin(&fit) + &question, text::recommendation(recommendation), how])
         });
         text::print_warnings(&model.warnings);
+        printed
+    }
+
+    /// Answers for a table that has too few runs to fit.
+    fn refuse(&self, refusal: &WithTable<Recommendation>, request: Request) -> anyhow::Result<()> {
+        let warnings = refusal.table.as_ref().map_or(&[][..], |table| &table.warnings);
+        let mut answer = serde_json::to_value(refusal)?;
+        answer["request"] = serde_json::to_value(request)?;
+        answer["warnings"] = warnings.into();
+        let printed = self.output.print(&answer, || {
+            let account = refusal.table.as_ref().map(text::account).unwrap_or_default();
+            text::layout::page([account, text::recommendation(&refusal.result)])
+        });
+        text::print_warnings(warnings);
         printed
     }
 
@@ -137,6 +189,17 @@ impl Args {
         let goal = self.flops.map(Goal::Flops).or(self.target_loss.map(Goal::Loss)).or(device_time);
         goal.ok_or_else(|| bad_input(anyhow!("--gpu-hours needs --gpu, such as --gpu h100, or --peak-flops")))
     }
+}
+
+fn write_study_file(path: &Path, study: Option<&Study>, run: Option<&ShapedRun>) -> anyhow::Result<()> {
+    let study =
+        study.ok_or_else(|| bad_input(anyhow!("--write needs a study's folder, with its own vocabulary")))?;
+    let run =
+        run.ok_or_else(|| bad_input(anyhow!("there is no run to write; without --write, it says why")))?;
+    let text = study.file_for(&run.spec).map_err(blame)?;
+    let name = || path.display().to_string();
+    let mut file = File::create_new(path).with_context(name).map_err(bad_input)?;
+    file.write_all(text.as_bytes()).with_context(name)
 }
 
 /// The request as it was understood.

@@ -15,6 +15,7 @@ use crate::{
     exit::bad_input,
     output::Output,
     source::{Source, SourceArgs},
+    study::describe_findings,
     text::{self, numbers::count},
 };
 
@@ -47,8 +48,7 @@ impl Args {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let source = self.source.open()?;
         let path = &self.source.path;
-        let study =
-            path.join("plan.json").is_file().then(|| Study::open(path)).transpose().map_err(bad_input)?;
+        let study = self.source.study()?;
 
         let fit;
         let subject = match (&source, source.analysis()) {
@@ -73,9 +73,6 @@ impl Args {
         if let Source::Table(table, _) = &source {
             report.left_out = rows_left_out(&table.summary, study.is_some());
         }
-        if let Some(study) = &study {
-            describe_study(&mut report, study, &study.finished().map_err(bad_input)?);
-        }
         if let Some(model) = subject.model() {
             let vocab = self.vocab.or(source.vocab());
             let goal = self.flops.map_or(default_request(model).goal, Goal::Flops);
@@ -84,6 +81,10 @@ impl Args {
                 model.recommend(request).map_err(bad_input)?;
             }
             text::print_warnings(&model.warnings);
+        }
+        if let Some(study) = &study {
+            describe_study(&mut report, study, &study.runs().map_err(bad_input)?);
+            describe_findings(&mut report, study)?;
         }
         report.title = self.title.unwrap_or(report.title);
 
@@ -102,7 +103,7 @@ pub(crate) fn write_study_report(
     analysis: Option<&Analysis>,
     request: Option<&Request>,
 ) -> anyhow::Result<PathBuf> {
-    let results = study.finished().map_err(bad_input)?;
+    let results = study.runs().map_err(bad_input)?;
     let runs: Vec<Run> = (results.iter())
         .flat_map(|job| {
             job.outcomes
@@ -114,6 +115,7 @@ pub(crate) fn write_study_report(
         Report::new("", analysis.map_or(Subject::Unfitted { runs: &runs, reason: TOO_FEW }, Subject::Fitted));
     report.request = request.copied();
     describe_study(&mut report, study, &results);
+    describe_findings(&mut report, study)?;
     write(&report, study.folder())
 }
 
@@ -161,11 +163,6 @@ fn describe_study(report: &mut Report<'_>, study: &Study, results: &[JobResult])
         facts.into_iter().filter(|fact| !fact.1.is_empty()).map(|(name, value)| (name.into(), value)),
     );
     report.corpus_tokens = Some(data.train_tokens as f64);
-    report.warnings.extend(plan.notes.iter().cloned());
-    let jobs = plan.jobs().count();
-    if results.len() < jobs {
-        report.warnings.push(format!("Only {} of the study's {jobs} jobs have finished.", results.len()));
-    }
 
     let points = |curve: &[CurvePoint]| {
         curve.iter().map(|point| (point.tokens as f64, f64::from(point.loss))).collect()

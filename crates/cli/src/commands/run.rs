@@ -24,7 +24,8 @@ pub struct Args {
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 
-    /// Train only this job, counted from 0, and print its losses. The last job to end writes the fit and report
+    /// Train only this job, counted from 0, and print its losses. The last job to end adds the next stage, or
+    /// writes the fit and report
     #[arg(long, value_name = "I")]
     job: Option<usize>,
 
@@ -40,23 +41,22 @@ pub struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let study = Study::open(&self.folder).map_err(blame)?;
-        let jobs: Vec<&Job> = study.plan().jobs().collect();
-        if let Some(number) = self.job.filter(|&number| number >= jobs.len()) {
-            let (folder, count) = (self.folder.display(), jobs.len());
+        let mut study = Study::open(&self.folder).map_err(blame)?;
+        let count = study.plan().jobs().count();
+        if let Some(number) = self.job.filter(|&number| number >= count) {
+            let folder = self.folder.display();
             return Err(bad_input(anyhow!(
                 "{folder}: there is no job {number}: it has {count}, counted from 0"
             )));
         }
-        self.device.precision.map_or(Ok(()), |precision| study.check_precision(precision)).map_err(blame)?;
-        let machine = Machine::new(&self.device)?;
-        let moved = |path| machine.with_store(|store| study.corpus(store, Some(path)));
-        machine.train(&study, self.job, self.corpus.as_deref().map(moved).transpose()?)?;
+        let (machine, corpus) = Machine::for_study(&study, &self.device, self.corpus.as_deref())?;
+        machine.train(&mut study, self.job, corpus)?;
 
         let Some(number) = self.job else {
             return self.answer.conclude(&study);
         };
-        let is_last = jobs.iter().all(|job| study.is_done(job));
+        let is_last = !study.advance().map_err(blame)?;
+        let jobs: Vec<&Job> = study.plan().jobs().collect();
         let report = if is_last { Some(self.answer.write(&study)?.report) } else { None };
         let result =
             study.result(jobs[number]).map_err(blame)?.context("the job's result has been removed")?;
@@ -65,7 +65,9 @@ impl Args {
             None => format!("{:>12} tokens: diverged\n", outcome.tokens),
         });
         let end = report.iter().map(|path| format!("Every job is done. Report: {}", path.display()));
-        let value = json!({ "study": self.folder, "job": number, "result": result, "report": report });
-        self.answer.output.print(&value, || lines.chain(end).collect())
+        let added =
+            (jobs.len() > count).then(|| format!("The next stage is jobs {count} to {}.", jobs.len() - 1));
+        let value = json!({ "study": self.folder, "job": number, "jobs": jobs.len(), "result": result, "report": report });
+        self.answer.output.print(&value, || lines.chain(added).chain(end).collect())
     }
 }

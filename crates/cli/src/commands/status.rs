@@ -35,6 +35,8 @@ struct Status<'a> {
     failed: usize,
     waiting: usize,
     jobs: Vec<JobStatus<'a>>,
+    /// Stages whose jobs depend on results to come.
+    later_stages: Vec<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -69,7 +71,9 @@ impl Args {
         let in_state = |name: &str| jobs.iter().filter(|job| job.state.name() == name).count();
         let [done, running, failed, waiting] = ["done", "running", "failed", "waiting"].map(in_state);
         let corpus = &study.plan().corpus.name;
-        let status = Status { study: &self.folder, corpus, done, running, failed, waiting, jobs };
+        let later_stages = study.later_stages().map_err(blame)?.iter().map(|stage| stage.name).collect();
+        let status =
+            Status { study: &self.folder, corpus, done, running, failed, waiting, jobs, later_stages };
         self.output.print(&status, || status.text())
     }
 }
@@ -89,6 +93,7 @@ impl Status<'_> {
         page([
             section("Study", [format!("{}, on {corpus}", self.study.display())]),
             section("Jobs", job_table(&["job", "id", "stage", "width", "params", "seed", "state"], rows)),
+            section("Later", (!self.later_stages.is_empty()).then(|| self.later_stages.join(", "))),
             section("Failed", failures),
             section(
                 "In all",

@@ -2,7 +2,7 @@
 
 use crate::study::{AnswerArgs, Machine, StudyArgs};
 
-/// Train a ladder of models, fit a scaling law and report the best size for a budget
+/// Tune and train a ladder of models, fit a scaling law, test its forecast and report the best size
 ///
 /// Stopped at any moment, it resumes when the same command is run again.
 #[derive(Debug, clap::Args)]
@@ -21,8 +21,8 @@ pub struct Args {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let machine = Machine::new(&self.study.device)?;
-        let (study, corpus) = self.study.open(&machine)?;
-        machine.train(&study, None, corpus)?;
+        let (mut study, corpus) = self.study.open(&machine)?;
+        machine.train(&mut study, None, corpus)?;
         self.answer.conclude(&study)
     }
 }

@@ -5,24 +5,29 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::bail;
 use scalelab_fit::{
     Analysis, Goal, Interval, Law, Named, Reason, Recommendation, Request, Scaling, Verdict,
     table::parse_positive,
 };
-use scalelab_report::default_request;
-use scalelab_sweep::Study;
+use scalelab_report::{default_request, shortfall};
+use scalelab_sweep::{Study, Tuning, Verification};
 use serde::Serialize;
 
-use super::{blame, overview::counted};
+use super::{
+    ShapedRun, blame,
+    findings::{tuning_text, verification_text},
+    overview::counted,
+};
 use crate::{
     commands::report::write_study_report,
     exit::bad_input,
     output::Output,
-    source::SourceArgs,
+    source::{Source, SourceArgs},
     text::{
         self,
         layout::{page, section, wrapped},
-        numbers::{flops, percent, range, times},
+        numbers::{flops, percent, range},
     },
 };
 
@@ -41,15 +46,22 @@ pub(crate) struct AnswerArgs {
 pub(crate) struct Answer<'a> {
     study: &'a Path,
     corpus: &'a str,
+    /// The tokens that it has to train on.
+    corpus_tokens: u64,
+    /// Tuning probes are not counted.
     models: usize,
     diverged: usize,
-    /// FLOPs of training, trunks and cooldowns, with attention.
+    /// FLOPs of all training, probes included, with attention.
     flops_spent: f64,
     #[serde(flatten)]
     fit: Option<FitSummary>,
     budget: Option<f64>,
     #[serde(flatten)]
     recommendation: Recommendation,
+    training: Option<ShapedRun>,
+    tuning: Option<Tuning>,
+    seed_noise: Option<f64>,
+    verification: Option<Verification>,
     runs: PathBuf,
     pub report: PathBuf,
 }
@@ -80,14 +92,14 @@ impl AnswerArgs {
     pub fn write<'a>(&self, study: &'a Study) -> anyhow::Result<Answer<'a>> {
         study.write_runs().map_err(blame)?;
         let _lock = study.lock().map_err(blame)?;
-        let results = study.finished().map_err(blame)?;
+        let (results, probes) = (study.runs().map_err(blame)?, study.probes().map_err(blame)?);
         let models = || results.iter().flat_map(|job| &job.outcomes);
 
         // Through the reader that `scalelab fit` uses, so that the two agree.
-        let fit = SourceArgs::at(study.folder()).open().and_then(|runs| runs.analysis());
+        let source = SourceArgs::at(study.folder()).open();
         let fit_path = study.folder().join("fit.json");
-        let (analysis, request, recommendation) = match fit {
-            Ok(fit) => {
+        let (analysis, request, mut recommendation) = match source.as_ref().map(Source::analysis) {
+            Ok(Ok(fit)) => {
                 fit.save(&fit_path)?;
                 let model = &fit.result.model;
                 let goal = self.flops.map_or(default_request(model).goal, Goal::Flops);
@@ -95,34 +107,50 @@ impl AnswerArgs {
                 let recommendation = model.recommend(&request).map_err(bad_input)?;
                 (Some(fit.result), Some(request), recommendation)
             }
-            Err(cause) => {
+            Err(cause) if models().any(|model| model.loss.is_some()) => bail!("{cause:#}"),
+            unfitted => {
                 if fit_path.exists() {
                     fs::remove_file(&fit_path)?;
                 }
-                (None, None, refusal(&cause))
+                let any_budget = Request::new(Goal::Flops(self.flops.unwrap_or(1.0)));
+                let too_few = source.as_ref().ok().and_then(|runs| runs.too_few_runs(&any_budget));
+                let cause = unfitted.ok().and_then(Result::err).map(|cause| format!("{cause:#}"));
+                (None, None, too_few.map_or_else(|| refusal(cause), |answer| answer.result))
             }
         };
+        let training = ShapedRun::adopt(study, &mut recommendation)?;
         let report = write_study_report(study, analysis.as_ref(), request.as_ref())?;
         Ok(Answer {
             study: study.folder(),
             corpus: &study.plan().corpus.name,
+            corpus_tokens: study.plan().data.train_tokens,
             models: models().count(),
             diverged: models().filter(|outcome| outcome.loss.is_none()).count(),
-            flops_spent: results.iter().map(|job| job.spec.cost().flops).sum(),
+            flops_spent: results.iter().chain(&probes).map(|job| job.spec.cost().flops).sum(),
             fit: analysis.map(FitSummary::new),
             budget: match request.map(|request| request.goal) {
                 Some(Goal::Flops(budget)) => Some(budget),
                 _ => self.flops,
             },
             recommendation,
+            training,
+            tuning: study.tuning().map_err(blame)?,
+            seed_noise: study.seed_noise().map_err(blame)?,
+            verification: study.verification().map_err(blame)?,
             runs: study.runs_path(),
             report,
         })
     }
 }
 
-fn refusal(cause: &anyhow::Error) -> Recommendation {
-    let reason = Reason { verdict: Verdict::Refused, code: "no-fit".into(), message: format!("{cause:#}") };
+/// Writes a study's table, fit and report anew, and gives the report's path.
+pub(crate) fn refit(study: &Study) -> anyhow::Result<PathBuf> {
+    Ok(AnswerArgs { flops: None, output: Output { json: false } }.write(study)?.report)
+}
+
+fn refusal(cause: Option<String>) -> Recommendation {
+    let message = cause.unwrap_or_else(|| "Every run diverged.".into());
+    let reason = Reason { verdict: Verdict::Refused, code: "cannot-fit".into(), message };
     Recommendation {
         verdict: Verdict::Refused,
         reasons: vec![reason],
@@ -148,11 +176,8 @@ impl FitSummary {
 
     fn text(&self) -> String {
         let model = &self.analysis.model;
-        let backtest = model.backtest.iter().map(|backtest| {
-            let (error, reach) = (percent(backtest.mean_error), times(backtest.max_distance));
-            format!("back-test: {error} mean error, at up to {reach} the fitted compute")
-        });
-        section("Law", [format!("{}: {}", model.law, model.law.formula())].into_iter().chain(backtest))
+        let law = format!("{}: {}", model.law, model.law.formula());
+        section("Law", [law].into_iter().chain(text::backtest_line(model)))
     }
 }
 
@@ -166,12 +191,16 @@ impl Answer<'_> {
         );
         let diverged =
             (self.diverged > 0).then(|| format!("{} diverged: left out of the fit", self.diverged));
-        let runs = section("Runs", [trained].into_iter().chain(diverged));
+        let noise = self.seed_noise.map(|noise| format!("the seed alone moves a loss by {}", percent(noise)));
+        let runs = section("Runs", [trained].into_iter().chain(diverged).chain(noise))
+            + &self.tuning.as_ref().map(tuning_text).unwrap_or_default();
         let files = section("Table", [self.runs.display().to_string()])
             + &section("Report", [self.report.display().to_string()]);
         page([
             runs + &self.fit.as_ref().map(FitSummary::text).unwrap_or_default(),
             text::recommendation(&self.recommendation),
+            self.training.as_ref().map(ShapedRun::text).unwrap_or_default(),
+            self.verification.as_ref().map(verification_text).unwrap_or_default(),
             section("Answer", self.sentences().iter().flat_map(|sentence| wrapped(sentence))) + &files,
         ])
     }
@@ -194,6 +223,6 @@ impl Answer<'_> {
                     exponent.value
                 )
             });
-        [best].into_iter().chain(growth).collect()
+        [best].into_iter().chain(shortfall(run, self.corpus_tokens as f64)).chain(growth).collect()
     }
 }

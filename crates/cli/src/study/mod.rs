@@ -1,21 +1,30 @@
-//! What `sweep`, `plan`, `run` and `status` share.
+//! What `sweep`, `plan`, `run`, `status` and `verify` share.
 
 mod answer;
+mod findings;
+mod held_out;
+mod offers;
 mod overview;
 mod progress;
 mod request;
+mod shaped;
 mod training;
 
-use std::{cell::OnceCell, sync::Arc};
+use std::{cell::OnceCell, path::Path, sync::Arc};
 
 use anyhow::Context;
-use scalelab_data::Store;
+use scalelab_data::{Corpus, Store};
 use scalelab_model::Backend;
 use scalelab_ops::Precision;
+use scalelab_sweep::Study;
 
-pub(crate) use answer::AnswerArgs;
+pub(crate) use answer::{AnswerArgs, refit};
+pub(crate) use findings::{describe_findings, verification_text};
+pub(crate) use held_out::{check_same_text, scoring_noises};
+pub(crate) use offers::{candidate, offers};
 pub(crate) use overview::{Overview, job_table};
 pub(crate) use request::StudyArgs;
+pub(crate) use shaped::ShapedRun;
 
 use crate::{device::DeviceArgs, exit::bad_input};
 use progress::Preparation;
@@ -34,6 +43,18 @@ impl Machine {
         let shown = preparation.clone();
         let store = Store::from_env()?.with_progress(move |progress| shown.show(progress));
         Ok(Self { store, preparation, choice: choice.clone(), devices: OnceCell::new() })
+    }
+
+    /// The machine that will continue `study`, and the study's corpus if that has moved to `corpus`.
+    pub fn for_study(
+        study: &Study,
+        choice: &DeviceArgs,
+        corpus: Option<&Path>,
+    ) -> anyhow::Result<(Self, Option<Corpus>)> {
+        choice.precision.map_or(Ok(()), |precision| study.check_precision(precision)).map_err(blame)?;
+        let machine = Self::new(choice)?;
+        let moved = corpus.map(|path| machine.with_store(|store| study.corpus(store, Some(path)))).transpose()?;
+        Ok((machine, moved))
     }
 
     /// Prepares data, and shows its progress meanwhile.

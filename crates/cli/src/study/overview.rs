@@ -5,7 +5,7 @@ use std::{fmt, path::Path, sync::Arc};
 use scalelab_data::CorpusInfo;
 use scalelab_model::Backend;
 use scalelab_ops::Precision;
-use scalelab_sweep::{DataInfo, Estimate, Job, Study};
+use scalelab_sweep::{DataInfo, Estimate, Job, LaterStage, Study};
 use scalelab_train::RunSpec;
 use serde::Serialize;
 
@@ -26,38 +26,55 @@ pub(crate) struct Overview<'a> {
     notes: &'a [String],
     devices: Vec<String>,
     precision: Option<Precision>,
-    /// Finished models, one a job and budget.
+    /// Finished models, one a job and budget, in the stages so far.
     models: usize,
     /// FLOPs of training, trunks and cooldowns, with attention.
     flops: f64,
     jobs_left: usize,
+    /// This and the next two include the later stages.
     estimated_seconds: f64,
     estimated_memory_bytes: u64,
     estimated_disk_bytes: u64,
     jobs: Vec<PlannedJob<'a>>,
+    later_stages: Vec<Later>,
     #[serde(skip)]
     only: Option<usize>,
+    #[serde(skip)]
+    pub(super) estimate: Estimate,
+}
+
+/// What is expected of a stage that depends on results to come.
+#[derive(Serialize)]
+struct Later {
+    name: &'static str,
+    models: usize,
+    flops: f64,
+    estimated_seconds: f64,
 }
 
 #[derive(Serialize)]
-pub(super) struct PlannedJob<'a> {
-    pub job: usize,
+struct PlannedJob<'a> {
+    job: usize,
     id: &'a str,
+    stage: &'a str,
     params: u64,
     flops: f64,
     /// Its share of the wall-clock time; `None` once it is done.
-    pub estimated_seconds: Option<f64>,
-    pub spec: &'a RunSpec,
+    estimated_seconds: Option<f64>,
+    spec: &'a RunSpec,
 }
 
 impl<'a> Overview<'a> {
     /// Covers job number `only`, or all. It times the devices briefly if there is anything left to train.
     pub fn measure(study: &'a Study, only: Option<usize>, machine: &Machine) -> anyhow::Result<Self> {
         let plan = study.plan();
-        let chosen = plan.jobs().enumerate().filter(|(number, _)| only.is_none_or(|only| only == *number));
-        let planned = |(number, job): (usize, &'a Job)| PlannedJob {
+        let staged =
+            plan.stages.iter().flat_map(|stage| stage.jobs.iter().map(move |job| (&stage.name, job)));
+        let chosen = staged.enumerate().filter(|(number, _)| only.is_none_or(|only| only == *number));
+        let planned = |(number, (stage, job)): (usize, (&'a String, &'a Job))| PlannedJob {
             job: number,
             id: &job.id,
+            stage,
             params: job.spec.model.params().body_head,
             flops: job.spec.cost().flops,
             estimated_seconds: (!study.is_done(job)).then_some(0.0),
@@ -67,19 +84,28 @@ impl<'a> Overview<'a> {
         let left: Vec<&RunSpec> =
             jobs.iter().filter(|job| job.estimated_seconds.is_some()).map(|job| job.spec).collect();
 
+        let is_whole = only.is_none() && !left.is_empty();
+        let later = if is_whole { study.later_stages().map_err(blame)? } else { Vec::new() };
+        let all: Vec<&RunSpec> =
+            left.iter().copied().chain(later.iter().flat_map(|stage| &stage.runs)).collect();
+
         let pinned = study.precision().map_err(blame)?;
         let (devices, estimate): (&[Arc<dyn Backend>], _) = if left.is_empty() {
             (&[], Estimate::default())
         } else {
             let devices = machine.devices(pinned)?;
             devices.iter().try_for_each(|device| study.check_precision(device.precision())).map_err(blame)?;
-            (devices, Estimate::measure(&left, devices).map_err(blame)?)
+            (devices, Estimate::measure(&all, devices).map_err(blame)?)
         };
-        for (share, seconds) in
-            jobs.iter_mut().flat_map(|job| &mut job.estimated_seconds).zip(&estimate.seconds)
-        {
-            *share = *seconds;
+        for job in &mut jobs {
+            job.estimated_seconds = job.estimated_seconds.map(|_| estimate.seconds(job.spec));
         }
+        let expected = |stage: &LaterStage| Later {
+            name: stage.name,
+            models: stage.runs.iter().map(|run| run.budgets.len()).sum(),
+            flops: stage.runs.iter().map(|run| run.cost().flops).sum(),
+            estimated_seconds: stage.runs.iter().map(|run| estimate.seconds(run)).sum(),
+        };
         Ok(Self {
             study: study.folder(),
             corpus: &plan.corpus,
@@ -90,20 +116,18 @@ impl<'a> Overview<'a> {
             models: jobs.iter().map(|job| job.spec.budgets.len()).sum(),
             flops: jobs.iter().map(|job| job.flops).sum(),
             jobs_left: left.len(),
-            estimated_seconds: estimate.seconds.iter().fold(0.0, |sum, seconds| sum + seconds),
+            estimated_seconds: all.iter().fold(0.0, |sum, run| sum + estimate.seconds(run)),
             estimated_memory_bytes: estimate.memory,
             estimated_disk_bytes: estimate.disk,
             jobs,
+            later_stages: later.iter().map(expected).collect(),
             only,
+            estimate,
         })
     }
 
-    pub(super) fn unfinished(&self) -> impl Iterator<Item = &PlannedJob<'a>> {
-        self.jobs.iter().filter(|job| job.estimated_seconds.is_some())
-    }
-
-    pub(super) fn devices(&self) -> &[String] {
-        &self.devices
+    pub(super) fn is_done(&self) -> bool {
+        self.jobs_left == 0
     }
 }
 
@@ -129,12 +153,18 @@ impl fmt::Display for Overview<'_> {
         if self.jobs_left == 0 {
             return f.write_str(&line("Done", "all of them are trained".into()));
         }
-        let headings = ["job", "width", "layers", "params", "tokens", "batch", "rate", "seed", "FLOPs"];
+        let headings =
+            ["job", "stage", "width", "layers", "params", "tokens", "batch", "rate", "seed", "FLOPs"];
         let resuming =
             (self.jobs_left < self.jobs.len()).then(|| format!("{} of {jobs} left", self.jobs_left));
         let time = duration(self.estimated_seconds);
         let (memory, disk) = (size(self.estimated_memory_bytes), size(self.estimated_disk_bytes));
         f.write_str(&section("", job_table(&headings, self.jobs.iter().map(PlannedJob::cells))))?;
+        let later = self.later_stages.iter().map(|stage| {
+            let (models, time) = (counted(stage.models, "model"), duration(stage.estimated_seconds));
+            format!("{}: about {models}, {} FLOPs, {time}", stage.name, flops(stage.flops))
+        });
+        f.write_str(&section("Later", later))?;
         f.write_str(&section("Resuming", resuming))?;
         f.write_str(&line("Estimate", format!("{time} of training, {memory} of memory, {disk} of disk")))
     }
@@ -147,6 +177,7 @@ impl PlannedJob<'_> {
         ends.dedup();
         vec![
             self.job.to_string(),
+            self.stage.to_owned(),
             model.d_model.to_string(),
             model.layers.to_string(),
             count(self.params as f64),

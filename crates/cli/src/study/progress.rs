@@ -9,9 +9,10 @@ use std::{
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use scalelab_data::Step;
-use scalelab_sweep::{Event, JobResult};
+use scalelab_sweep::{Estimate, Event, JobResult};
+use scalelab_train::RunSpec;
 
-use super::{Overview, overview::counted};
+use super::overview::counted;
 use crate::text::numbers::count;
 
 /// Without a terminal, this long passes between two lines about the whole.
@@ -77,10 +78,10 @@ impl Preparation {
 }
 
 /// Shows the jobs as they train, and the time left.
-pub(super) struct Training<'a> {
+pub(super) struct Training {
     bars: MultiProgress,
     whole: ProgressBar,
-    devices: &'a [String],
+    devices: Vec<String>,
     jobs: HashMap<usize, JobView>,
     ended: usize,
     job_bars: usize,
@@ -116,22 +117,41 @@ impl Clock {
     }
 }
 
-impl<'a> Training<'a> {
-    pub fn new(overview: &'a Overview<'_>) -> Self {
-        let view = |job: &super::overview::PlannedJob<'_>| JobView {
-            label: format!("job {}, width {}", job.job, job.spec.model.d_model),
-            estimated_seconds: job.estimated_seconds.unwrap_or(0.0),
-            ..JobView::default()
-        };
-        let jobs: HashMap<usize, JobView> = overview.unfinished().map(|job| (job.job, view(job))).collect();
-        let total = jobs.values().map(|job| job.estimated_seconds).sum();
+impl Training {
+    pub fn new(devices: Vec<String>) -> Self {
         let bars = MultiProgress::new();
         let whole =
             ProgressBar::new(BAR_LENGTH).with_style(style("{prefix:>18.bold} [{bar:20.green}] {msg}"));
         let whole = bars.add(whole.with_prefix("all jobs"));
-        let clock = Clock { start: Instant::now(), total, done: 0.0, inherited: 0.0 };
-        let devices = overview.devices();
-        Self { bars, whole, devices, jobs, ended: 0, job_bars: 0, clock, last_line: Instant::now() }
+        let clock = Clock { start: Instant::now(), total: 0.0, done: 0.0, inherited: 0.0 };
+        Self {
+            bars,
+            whole,
+            devices,
+            jobs: HashMap::new(),
+            ended: 0,
+            job_bars: 0,
+            clock,
+            last_line: Instant::now(),
+        }
+    }
+
+    /// Takes on some numbered jobs, after which `later` are expected.
+    pub fn begin(&mut self, jobs: &[(usize, &RunSpec)], later: &[&RunSpec], estimate: &Estimate) {
+        for &(number, run) in jobs {
+            let label = format!("job {number}, width {}", run.model.d_model);
+            self.jobs.insert(
+                number,
+                JobView { label, estimated_seconds: estimate.seconds(run), ..JobView::default() },
+            );
+        }
+        let runs = jobs.iter().map(|job| job.1).chain(later.iter().copied());
+        self.clock.total = self.clock.done + runs.map(|run| estimate.seconds(run)).sum::<f64>();
+    }
+
+    /// Writes a line above the bars.
+    pub fn say(&self, line: &str) {
+        self.bars.suspend(|| say(line));
     }
 
     pub fn show(&mut self, number: usize, event: Event<'_>) {
@@ -192,7 +212,7 @@ impl<'a> Training<'a> {
         let state =
             format!("{:>2.0}%, {} of {} done, {left} left", 100.0 * fraction, self.ended, self.jobs.len());
         if let Some(news) = news {
-            self.bars.suspend(|| say(news));
+            self.say(&news);
         }
         if self.bars.is_hidden() && self.last_line.elapsed() >= QUIET {
             say(format_args!("training: {}", state.trim_start()));

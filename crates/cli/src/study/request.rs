@@ -35,6 +35,14 @@ pub(crate) struct StudyArgs {
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
 
+    /// Skip the search for the learning rate and the batch, and use fixed rules
+    #[arg(long)]
+    no_tune: bool,
+
+    /// Skip the last stage, which tests the forecast and is most of the cost
+    #[arg(long)]
+    no_verify: bool,
+
     /// The study's folder [default: one under studies/, named after the settings]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -76,6 +84,8 @@ impl StudyArgs {
             precision: self.device.precision,
             time: self.time,
             seeds: self.seed.map(|seed| vec![seed]),
+            tune: self.no_tune.then_some(false),
+            verify: self.no_verify.then_some(false),
             ..Settings::default()
         };
         let file = self.file.as_deref().map(read_study_file).transpose()?.unwrap_or_default();

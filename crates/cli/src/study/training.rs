@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError, atomic::AtomicBool};
 use anyhow::bail;
 use scalelab_data::Corpus;
 use scalelab_sweep::{Local, Study};
+use scalelab_train::RunSpec;
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
     flag,
@@ -12,19 +13,28 @@ use signal_hook::{
 
 use super::{
     Machine, Overview, blame,
+    findings::forecast_sentence,
     overview::counted,
     progress::{Training, duration, say},
 };
 
 impl Machine {
-    /// Shows the plan, then brings job number `only`, or every job, to a result. `corpus` is the study's, if
-    /// it is open already.
-    pub fn train(&self, study: &Study, only: Option<usize>, corpus: Option<Corpus>) -> anyhow::Result<()> {
+    /// Shows the plan, then brings job number `only` to a result, or else every job of every stage. `corpus` is
+    /// the study's, if it is open already.
+    pub fn train(
+        &self,
+        study: &mut Study,
+        only: Option<usize>,
+        corpus: Option<Corpus>,
+    ) -> anyhow::Result<()> {
+        let advance =
+            |study: &mut Study| if only.is_some() { Ok(false) } else { study.advance().map_err(blame) };
+        advance(study)?;
         let overview = Overview::measure(study, only, self)?;
-        let numbers: Vec<usize> = overview.unfinished().map(|job| job.job).collect();
-        if numbers.is_empty() {
+        if overview.is_done() {
             say(overview);
-            return Ok(());
+            // Another process may have ended a stage since the plan was read.
+            return if advance(study)? { self.train(study, only, corpus) } else { Ok(()) };
         }
         let data = self.with_store(|store| {
             study.dataset(store, &corpus.map_or_else(|| study.corpus(store, None), Ok)?)
@@ -33,30 +43,62 @@ impl Machine {
         let stop = stop_on_signals()?;
         say(&overview);
 
-        let view = Mutex::new(Training::new(&overview));
-        let observer = |job, event: scalelab_sweep::Event<'_>| {
-            view.lock().unwrap_or_else(PoisonError::into_inner).show(job, event);
+        let estimate = overview.estimate;
+        let view = Mutex::new(Training::new(devices.iter().map(|device| device.name()).collect()));
+        let shown = || view.lock().unwrap_or_else(PoisonError::into_inner);
+        let observer = |job, event: scalelab_sweep::Event<'_>| shown().show(job, event);
+        let mut trained = 0;
+        let mut train_stage = || -> anyhow::Result<bool> {
+            let jobs = unfinished(study, only);
+            let later = if only.is_none() { study.later_stages().map_err(blame)? } else { Vec::new() };
+            shown().begin(&jobs, &later.iter().flat_map(|stage| &stage.runs).collect::<Vec<_>>(), &estimate);
+            if let (None, Some(line)) = (only, announcement(study)) {
+                shown().say(&line);
+            }
+            let numbers: Vec<usize> = jobs.iter().map(|job| job.0).collect();
+            let local = Local { study, data: &data, devices, stop: &stop, observer: &observer };
+            let failures = local.run(&numbers).map_err(blame)?;
+            check_finished(study, only, &failures)?;
+            trained += numbers.len();
+            advance(study)
         };
-        let failures = Local { study, data: &data, devices, stop: &stop, observer: &observer }.run(&numbers);
+        let ending = std::iter::repeat_with(&mut train_stage).find(|more| !matches!(more, Ok(true)));
         let seconds = view.into_inner().unwrap_or_else(PoisonError::into_inner).finish();
-        let failures = failures.map_err(blame)?;
+        ending.transpose()?;
+        say(format_args!("Trained {} in {}.\n", counted(trained, "job"), duration(seconds)));
+        Ok(())
+    }
+}
 
-        let jobs: Vec<_> = study.plan().jobs().collect();
-        let left = numbers.iter().filter(|&&number| !study.is_done(jobs[number])).count();
-        if left == 0 {
-            say(format_args!("Trained {} in {}.\n", counted(numbers.len(), "job"), duration(seconds)));
-            return Ok(());
-        }
-        if let Err(error) = study.write_runs() {
-            say(format_args!("warning: {error}"));
-        }
-        match failures.first() {
-            Some((job, cause)) => bail!(
-                "{} failed; the rest are kept. Run the same command to try again. Job {job}: {cause}",
-                counted(failures.len(), "job")
-            ),
-            None => bail!("stopped with {} left. Run the same command to resume", counted(left, "job")),
-        }
+fn unfinished(study: &Study, only: Option<usize>) -> Vec<(usize, &RunSpec)> {
+    let chosen = study.plan().jobs().enumerate().filter(|job| only.is_none_or(|only| only == job.0));
+    chosen.filter(|job| !study.is_done(job.1)).map(|(number, job)| (number, &job.spec)).collect()
+}
+
+/// What the last stage is for, unless it is all that the study has.
+fn announcement(study: &Study) -> Option<String> {
+    let plan = study.plan();
+    let stage = plan.stages.last().filter(|_| plan.outline.is_some() || plan.stages.len() > 1)?;
+    Some(match &stage.forecast {
+        Some(forecast) => format!("Stage {}. On record: {}", stage.name, forecast_sentence(forecast)),
+        None => format!("Stage {}: {}", stage.name, counted(stage.jobs.len(), "job")),
+    })
+}
+
+fn check_finished(study: &Study, only: Option<usize>, failures: &[(usize, String)]) -> anyhow::Result<()> {
+    let left = unfinished(study, only).len();
+    if left == 0 {
+        return Ok(());
+    }
+    if let Err(error) = study.write_runs() {
+        say(format_args!("warning: {error}"));
+    }
+    match failures.first() {
+        Some((job, cause)) => bail!(
+            "{} failed; the rest are kept. Run the same command to try again. Job {job}: {cause}",
+            counted(failures.len(), "job")
+        ),
+        None => bail!("stopped with {} left. Run the same command to resume", counted(left, "job")),
     }
 }
 

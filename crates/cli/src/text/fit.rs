@@ -2,7 +2,7 @@
 
 use scalelab_fit::{
     Analysis, Interval, Model, Optimum, Reason, Scaling, Verdict,
-    table::{ColumnUse, Summary},
+    table::{ColumnUse, DecimalMark, Summary},
 };
 
 use super::{
@@ -35,12 +35,15 @@ pub(crate) fn model(model: &Model) -> String {
 /// The table and the law behind a forecast or a recommendation.
 pub(crate) fn origin(fit: &WithTable<Model>) -> String {
     let model = &fit.result;
-    let backtest = model.backtest.iter().map(|backtest| {
+    fit.table.as_ref().map(account).unwrap_or_default()
+        + &section("Law", [law(model)].into_iter().chain(backtest_line(model)))
+}
+
+pub(crate) fn backtest_line(model: &Model) -> Option<String> {
+    model.backtest.as_ref().map(|backtest| {
         let (error, reach) = (percent(backtest.mean_error), times(backtest.max_distance));
         format!("back-test: {error} mean error, at up to {reach} the fitted compute")
-    });
-    fit.table.as_ref().map(account).unwrap_or_default()
-        + &section("Law", [law(model)].into_iter().chain(backtest))
+    })
 }
 
 fn law(model: &Model) -> String {
@@ -51,7 +54,7 @@ fn law(model: &Model) -> String {
 }
 
 /// Which rows and columns were used. Warnings give the places of rows left out unasked.
-fn account(table: &Summary) -> String {
+pub(crate) fn account(table: &Summary) -> String {
     let used = format!("{} of {} used", table.rows_used, table.rows_read);
     let left_out = table.left_out.iter().map(|group| format!("{} left out: {}", group.rows, group.reason));
     let notes = table.notes.iter().flat_map(|note| wrapped(note));
@@ -69,10 +72,15 @@ fn saved_source(analysis: &Analysis) -> String {
         let filters = source.filters.iter().map(|filter| format!("--where {filter}"));
         let best_per =
             (!source.best_per.is_empty()).then(|| format!("--best-per {}", source.best_per.join(",")));
+        let decimal = source.decimal_mark.map(|mark| match mark {
+            DecimalMark::Point => "--decimal point".into(),
+            DecimalMark::Comma => "--decimal comma".into(),
+        });
         [source.input.clone(), format!("SHA-256 {}", source.sha256)]
             .into_iter()
             .chain(filters)
             .chain(best_per)
+            .chain(decimal)
     });
     section("Saved from", lines)
 }

@@ -1,13 +1,17 @@
 //! Fits, forecasts and recommendations as text for a terminal.
 
 mod advice;
+mod compare;
 mod fit;
 pub(crate) mod layout;
+mod next;
 pub(crate) mod numbers;
 
 pub(crate) use self::{
     advice::{predictions, recommendation},
-    fit::{analysis, model, origin},
+    compare::contest,
+    fit::{account, analysis, backtest_line, model, origin},
+    next::proposal,
 };
 
 /// Prints each warning on stderr. Call it after printing the result, so that they are what stays in view.

@@ -93,11 +93,15 @@ pub(crate) fn against_compute(material: &Material<'_>) -> Option<Plot> {
     let band = best.iter().map(|run| (run.flops, run.loss_interval.low, run.loss_interval.high));
     let ramp = Ramp::over(rows.iter().map(|row| row.params));
 
+    let verified = material.report.verification.as_ref();
+    let verified = verified.and_then(|run| Some((6.0 * run.params * run.tokens, run.measured?)));
+
     let mut layers = vec![Layer::band(BLUE, band).named("90% interval")];
     layers.extend(ramp.dots(rows.iter().map(|row| (row.params, (row.flops, row.loss)))));
     layers.extend([
         Layer::new(Mark::Line, BLUE, best.iter().map(|run| (run.flops, run.loss))).named("Law's best"),
         Layer::new(Mark::Rings, INK, frontier).named("Frontier"),
+        Layer::new(Mark::Highlight, INK, verified).named("Verification"),
         Layer::new(Mark::Highlight, RED, material.answer.map(|run| (run.flops, run.loss))).named("Answer"),
     ]);
     layers.retain(|layer| !layer.is_empty());

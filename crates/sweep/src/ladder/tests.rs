@@ -18,24 +18,29 @@ fn widths(runs: &[RunSpec]) -> Vec<usize> {
     runs.iter().map(|run| run.model.d_model).collect()
 }
 
-/// 6ND over the trunks and cooldowns: less than what is really spent.
-fn flops(runs: &[RunSpec]) -> f64 {
-    runs.iter().map(|run| 6.0 * run.model.params().body_head as f64 * run.cost().tokens as f64).sum()
+/// 6ND over the trunks and cooldowns of a whole study: less than what is really spent.
+fn flops(text: &str, runs: &[RunSpec]) -> f64 {
+    let settings = settings(text);
+    let stages = Outline::new(&settings, runs.to_vec()).expected(&settings, runs[0].model.vocab, &[0]);
+    let runs = stages.iter().flat_map(|stage| &stage.runs);
+    runs.map(|run| 6.0 * run.model.params().body_head as f64 * run.cost().tokens as f64).sum()
 }
 
 #[test]
-fn on_wikitext_the_cpu_preset_is_the_default_recipe_up_to_width_96() {
+fn on_wikitext_the_cpu_preset_is_the_reference_ladder_and_a_wider_model_at_equal_compute() {
     let budgets: Vec<u64> = (18..=22).map(|power| 1 << power).collect();
     let usual = |width| RunSpec::recipe(ModelConfig::of_width(width), budgets.clone());
-    assert_eq!(ladder("", 512, 5_190_000).unwrap(), [16, 24, 32, 48, 64, 96].map(usual));
+    let runs = ladder("", 512, 5_190_000).unwrap();
+    assert_eq!(runs[..5], [16, 24, 32, 48, 64].map(usual));
+    assert_eq!((widths(&runs[5..]), runs[5].budgets[4]), (vec![96], 2_031_616));
 }
 
 #[test]
-fn the_cpu_preset_spends_between_1e13_and_2e13_from_two_million_tokens_up() {
-    for tokens in (1_900_000..6_000_000).step_by(50_000).chain([1 << 40]) {
+fn the_cpu_preset_spends_from_1e13_to_its_limit_on_the_fallback_corpus_and_any_larger() {
+    for tokens in (2_100_000..6_000_000).step_by(50_000).chain([1 << 40]) {
         let runs = ladder("", 512, tokens).unwrap();
         assert!(runs.iter().map(|run| run.budgets.len()).sum::<usize>() >= 25, "{tokens}");
-        assert!((1e13..=2e13).contains(&flops(&runs)), "{tokens}: {:e}", flops(&runs));
+        assert!((1e13..=5.5e13).contains(&flops("", &runs)), "{tokens}: {:e}", flops("", &runs));
     }
 }
 
@@ -45,9 +50,7 @@ fn the_gpu_preset_spans_1m_to_100m_parameters_on_ample_text() {
     let params: Vec<u64> = runs.iter().map(|run| run.model.params().body_head / 1_000_000).collect();
     assert_eq!(params, [1, 3, 6, 10, 16, 29, 50, 100]);
     assert!(runs.iter().all(|run| run.model.context == 1024 && run.budgets.len() >= 3));
-    let millions: Vec<u64> = runs.iter().map(|run| run.budgets.last().unwrap() / 1_000_000).collect();
-    assert_eq!(millions, [386, 386, 386, 386, 386, 193, 96, 96]);
-    assert!(flops(&runs) <= 2.5e17);
+    assert!(runs[0].budgets[5] > 300_000_000 && flops("preset = 'gpu'", &runs) <= 2.5e17);
     assert_eq!(widths(&ladder("preset = 'gpu'", 50_257, 2_450_000).unwrap()), [32, 64, 128, 192]);
 }
 
@@ -55,13 +58,13 @@ fn the_gpu_preset_spans_1m_to_100m_parameters_on_ample_text() {
 fn more_time_buys_more_widths_and_longer_runs() {
     let settings = settings("time = '1m'");
     let within = |limit: f64| {
-        let allowance = Allowance { limit, cost: &|run| run.cost().flops };
+        let allowance = Allowance { limit, seeds: &[0], cost: &|run| run.cost().flops };
         let runs = Ladder::new(&settings, 512, 1 << 32).largest_within(&allowance).unwrap();
-        let spent: f64 = runs.iter().map(allowance.cost).sum();
+        let spent = flops("", &runs);
         assert!((0.8 * limit..=limit).contains(&spent), "{spent:e} of {limit:e}");
         (runs.len(), *runs[0].budgets.last().unwrap())
     };
-    let sizes = [1e12, 3e13, 1e15].map(within);
+    let sizes = [3e12, 6e13, 2e15].map(within);
     assert!(sizes.is_sorted_by(|less, more| less.0 < more.0 && less.1 < more.1), "{sizes:?}");
 }
 
@@ -112,6 +115,7 @@ fn each_fault_is_named() {
         ("recipe.tokens = [100]", "one batch of 1024"),
         ("recipe.cosine_floor = 0", "cosine_floor needs"),
         ("recipe = { schedule = 'cosine', cooldown_fraction = 0.1 }", "cooldown_fraction needs"),
+        ("tune = true\nrecipe.batch = 8", "tune = true chooses"),
         ("max_epochs = -1", "max_epochs must be"),
         ("time = '1m'\nwidths = [8]\nrecipe.tokens = [1e4]", "nothing to scale"),
         ("widths = [8]\nrecipe.tokens = [2.5e6]", "max_epochs = 3"),

@@ -1,0 +1,61 @@
+//! `scalelab verify`: a forecast on record, then the run that tests it.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use scalelab_sweep::Study;
+use serde_json::json;
+
+use crate::{
+    device::DeviceArgs,
+    output::Output,
+    study::{Machine, blame, refit, verification_text},
+    text::layout::section,
+};
+
+/// Record the forecast for the best model at ten times a study's largest run, train it, and report hit or miss
+///
+/// The record never changes: asked again, this prints it. A miss also has exit status 0.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:
+  scalelab verify studies/mine")]
+pub struct Args {
+    /// The study's folder. Any jobs that it has left are trained first
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+
+    /// Where the study's corpus is now, if it has moved
+    #[arg(long, value_name = "PATH")]
+    corpus: Option<PathBuf>,
+
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        let mut study = Study::open(&self.folder).map_err(blame)?;
+        let is_settled = study.verification().map_err(blame)?.is_some_and(|record| record.hit.is_some());
+        let report = if is_settled { None } else { Some(self.settle(&mut study)?) };
+        let record = study.verification().map_err(blame)?.context("the forecast has been removed")?;
+        let mut value = json!(record);
+        value["study"] = json!(self.folder);
+        let report = section("Report", report.map(|path| path.display().to_string()));
+        self.output.print(&value, || verification_text(&record) + &report)
+    }
+
+    /// Trains all that the verification needs, and gives the new report's path.
+    fn settle(&self, study: &mut Study) -> anyhow::Result<PathBuf> {
+        let (machine, corpus) = Machine::for_study(study, &self.device, self.corpus.as_deref())?;
+        if study.advance().map_err(blame)? {
+            machine.train(study, None, corpus.clone())?;
+        }
+        if study.verification().map_err(blame)?.is_none() {
+            study.plan_verification().map_err(blame)?;
+            machine.train(study, None, corpus)?;
+        }
+        refit(study)
+    }
+}
