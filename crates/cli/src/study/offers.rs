@@ -1,0 +1,65 @@
+//! The runs that `next` may add to a study: in its family of shapes, within its corpus, and priced.
+
+use scalelab_fit::{Adviser, Candidate};
+use scalelab_sweep::{Estimate, Study};
+use scalelab_train::RunSpec;
+
+use super::{Machine, blame};
+
+/// A shorter run measures its warm-up, not the law.
+const FEWEST_STEPS: u64 = 32;
+
+/// A run's N and D, at a cost of 6ND.
+pub(crate) fn candidate(run: &RunSpec) -> Candidate {
+    let tokens = run.budgets.last().map_or(0, |&budget| run.steps(budget) * run.batch_tokens());
+    Candidate::new(run.model.params().body_head as f64, tokens as f64)
+}
+
+/// The adviser's grid up to `most_flops`, as runs that the study does not have yet.
+pub(crate) fn offers(study: &Study, adviser: &Adviser, most_flops: f64) -> anyhow::Result<Vec<RunSpec>> {
+    let (maker, plan) = (study.maker().map_err(blame)?, study.plan());
+    let settings = study.settings().map_err(blame)?;
+    let corpus = settings.recipe.unique_tokens.map_or(plan.data.train_tokens, |subset| subset.0);
+    // An epoch is whole windows, and each needs one token beyond its own.
+    let context = plan.jobs().map(|job| job.spec.model.context).max().unwrap_or(0) as u64;
+    let most_tokens = corpus.saturating_sub(context) as f64 * settings.max_epochs.unwrap_or(1.0);
+
+    let mut runs: Vec<RunSpec> = Vec::new();
+    for wanted in adviser.grid(most_flops, most_tokens) {
+        // A smaller shape gets more tokens for the same compute, which the corpus may not have.
+        let within_corpus = |run: RunSpec| {
+            let Candidate { params, tokens, .. } = candidate(&run);
+            if tokens > most_tokens { maker.at(params, most_tokens) } else { Ok(run) }
+        };
+        // The grid reaches down to runs that are too short to make.
+        let Ok(run) = maker.at(wanted.params, wanted.tokens).and_then(within_corpus) else { continue };
+        let is_new = !runs.contains(&run) && plan.jobs().all(|job| job.spec != run);
+        if is_new && run.steps(run.budgets[0]) >= FEWEST_STEPS {
+            runs.push(run);
+        }
+    }
+    Ok(runs)
+}
+
+impl Machine {
+    /// The runs on offer that may fit in `seconds` on this machine, and what prices them.
+    pub fn timed_offers(
+        &self,
+        study: &Study,
+        adviser: &Adviser,
+        seconds: f64,
+    ) -> anyhow::Result<(Vec<RunSpec>, Estimate)> {
+        let devices = self.devices(study.precision().map_err(blame)?)?;
+        let trained: Vec<&RunSpec> = study.plan().jobs().map(|job| &job.spec).collect();
+        let known = Estimate::measure(&trained, devices).map_err(blame)?;
+        let rate = trained.iter().map(|run| run.cost().flops / known.seconds(run)).fold(0.0, f64::max);
+
+        // Larger models run at a higher rate, so the offers reach beyond what the known rate pays for.
+        let runs = offers(study, adviser, 1.5 * rate * seconds)?;
+        if runs.is_empty() {
+            return Ok((runs, known));
+        }
+        let estimate = Estimate::measure(&runs.iter().collect::<Vec<_>>(), devices).map_err(blame)?;
+        Ok((runs, estimate))
+    }
+}
