@@ -54,6 +54,10 @@ fn every_token_but_the_first_is_scored_whatever_the_window() {
         assert!((score["bits_per_byte"].as_f64().unwrap() - 8.0).abs() < 1e-5, "{score}");
     }
     assert!(stdout(&mut eval(&model, &folder.path().join("text.txt"))).contains("5.5452"));
+    for (window, is_longer) in [("16", false), ("17", true)] {
+        let output = eval(&model, &folder.path().join("text.txt")).args(["--seq", window]).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stderr).contains("trained on windows of 16"), is_longer);
+    }
 }
 
 #[test]

@@ -98,13 +98,13 @@ fn fit_shows_what_it_used_and_warns_of_the_rest() {
 fn a_saved_fit_records_its_input_and_answers_as_the_table_does() {
     let (folder, path) = table();
     let (saved, flags) =
-        (folder.path().join("fit.json"), "--where params>10M --best-per N,D --resamples 200");
+        (folder.path().join("fit.json"), "--where params>10M --best-per N,D --decimal point --resamples 200");
     let fit = json(command("fit", &path, flags).arg("--out").arg(&saved));
     assert_eq!(serde_json::from_slice::<Value>(&fs::read(&saved).unwrap()).unwrap(), fit);
     assert_eq!(fit["source"]["filters"], serde_json::json!(["params>10M"]));
     assert_eq!(fit["source"]["best_per"], serde_json::json!(["N", "D"]));
     let hash = fit["source"]["sha256"].as_str().unwrap();
-    assert_has(&stdout(&mut command("fit", &saved, "")), &[hash, "--where params>10M"]);
+    assert_has(&stdout(&mut command("fit", &saved, "")), &[hash, "--where params>10M", "--decimal point"]);
 
     for (name, question, key) in [
         ("predict", "--params 7B --tokens 1T", "predictions"),
@@ -120,6 +120,29 @@ fn a_saved_fit_records_its_input_and_answers_as_the_table_does() {
     later["format_version"] = 999.into();
     fs::write(&saved, later.to_string()).unwrap();
     assert_has(&refusal(&mut command("fit", &saved, "")), &["fit.json", "999"]);
+}
+
+#[test]
+fn a_studys_saved_fit_leaves_room_for_its_output_head() {
+    let (folder, path) = table();
+    let as_study = |line: &str| {
+        let cells: Vec<f64> = line.split(',').map(|cell| cell.parse().unwrap()).collect();
+        format!("{line},{},ok,1,{},50257\n", 6.0 * cells[0] * cells[1], cells[1])
+    };
+    let rows: String = fs::read_to_string(&path).unwrap().lines().skip(1).map(as_study).collect();
+    fs::write(&path, format!("params,tokens,loss,flops,status,seconds,unique_tokens,vocab\n{rows}")).unwrap();
+    let saved = folder.path().join("fit.json");
+    stdout(command("fit", &path, "--resamples 20 --out").arg(&saved));
+
+    let answer = json(&mut command("recommend", &saved, "--flops 1e18"));
+    let [width, mlp, layers] =
+        ["d_model", "d_mlp", "layers"].map(|key| answer["shape"][key].as_f64().unwrap());
+    assert_near(
+        &answer["shape"]["params"],
+        layers * (4.0 * width + 2.0 * mlp) * width + 50257.0 * width,
+        1e-12,
+    );
+    assert_near(&answer["shape"]["params"], true_best_size(1e18), 0.06);
 }
 
 #[test]
@@ -157,6 +180,12 @@ fn predict_forecasts_each_point_in_order() {
         &["7.00B", "140B", &format!("{:.3}", true_loss(7e9, 1.4e11))],
     );
 
+    let warnings = |point| json(&mut command("predict", &path, point))["warnings"].to_string();
+    assert!(!warnings("--params 7B --tokens 140B").contains("outside the fitted compute"));
+    for far in ["--params 7 --tokens 140", "--params 1T --tokens 100T"] {
+        assert_has(&warnings(far), &["Point 1 is over 300 times outside the fitted compute"]);
+    }
+
     fs::write(&points, "params,tokens\n7B,140B\n70B,\n").unwrap();
     assert_has(&refusal(command("predict", &path, "--at").arg(&points)), &["points.csv", "line 3"]);
     assert_has(&refusal(&mut command("predict", "-", "--at -")), &["both"]);
@@ -186,6 +215,17 @@ fn a_table_at_one_ratio_gets_no_allocation() {
     let answer = json(&mut command("recommend", &path, "--flops 1e22"));
     assert_eq!((&answer["verdict"], &answer["params"]), (&"refused".into(), &Value::Null));
     assert_has(&stdout(&mut command("recommend", &path, "--flops 1e22")), &["refused", "Add runs"]);
+}
+
+#[test]
+fn a_table_too_small_to_fit_is_told_which_runs_to_add() {
+    let (_folder, path) = table();
+    let flags = "--flops 1e22 --where N<1e8,D/N<10";
+    let answer = json(&mut command("recommend", &path, flags));
+    assert_eq!((&answer["verdict"], &answer["params"]), (&"refused".into(), &Value::Null));
+    assert_eq!(answer["reasons"][0]["code"], "few-levels");
+    assert_eq!(answer["suggested_runs"].as_array().unwrap().len(), 9);
+    assert_has(&stdout(&mut command("recommend", &path, flags)), &["4 of 30 used", "refused", "Add runs"]);
 }
 
 #[test]

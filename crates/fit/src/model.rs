@@ -61,6 +61,9 @@ pub struct Prediction {
 }
 
 impl Model {
+    /// Beyond this multiple of the table's compute, the method has hardly been tested.
+    pub const FAR: f64 = 300.0;
+
     /// Fits one law with its intervals: all that `predict` and `recommend` need, and quicker than
     /// [`analyze`](crate::analyze).
     pub fn fit(runs: &[Run], options: &Options) -> Result<Self, FitError> {

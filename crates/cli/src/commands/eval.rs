@@ -72,6 +72,13 @@ impl Args {
             )));
         }
 
+        let context = model.config().context;
+        if seq > context && score.tokens > context as u64 {
+            eprintln!(
+                "warning: the model was trained on windows of {context} tokens; longer ones may score worse"
+            );
+        }
+
         let result = Evaluation { score, seq, device: device.name(), precision: device.precision() };
         self.output.print(&result, || {
             let params = count(model.config().params().all as f64);

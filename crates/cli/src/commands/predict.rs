@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
-use scalelab_fit::{Law, Point, Prediction, table::parse_positive};
+use scalelab_fit::{Law, Model, Point, Prediction, table::parse_positive};
 use serde::Serialize;
 
 use crate::{
@@ -58,7 +58,8 @@ impl Args {
         let predict = |(index, &point)| model.predict(point).with_context(|| format!("point {index}"));
         let predictions: Vec<_> =
             (1..).zip(&points).map(predict).collect::<Result<_, _>>().map_err(bad_input)?;
-        let warnings = [model.warnings.clone(), point_warnings].concat();
+        let far = Vec::from_iter(far_points(model, &points));
+        let warnings = [model.warnings.clone(), point_warnings, far].concat();
         let result =
             Forecasts { predictions: &predictions, law: model.law, rows: model.rows, warnings: &warnings };
         let printed = self.output.print(&WithTable { result, table: fit.table.clone() }, || {
@@ -82,4 +83,19 @@ impl Args {
         }
         Ok((points, summary.warnings.iter().map(|warning| format!("{}: {warning}", input.name())).collect()))
     }
+}
+
+/// A point typed without its unit, as in `--params 7 --tokens 140`, is far from the table too.
+fn far_points(model: &Model, points: &[Point]) -> Option<String> {
+    let is_far = |point: &Point| {
+        let (flops, table) = (6.0 * point.params * point.tokens, model.support.flops);
+        flops > table.high * Model::FAR || flops < table.low / Model::FAR
+    };
+    let (first, count) = (points.iter().position(is_far)? + 1, points.iter().filter(|p| is_far(p)).count());
+    let which =
+        if count == 1 { format!("Point {first} is") } else { format!("{count} points, from {first}, are") };
+    Some(format!(
+        "{which} over {} times outside the fitted compute, where intervals are untested.",
+        Model::FAR
+    ))
 }

@@ -3,8 +3,6 @@
 use super::Allocation;
 use crate::{Interval, Law, Model, Reason};
 
-/// Beyond this multiple of the table's compute, the method has hardly been tested.
-pub(super) const FAR: f64 = 300.0;
 /// The ratios between the ends of the best size's interval above which the verdict is weak, and then refused.
 const WIDE: (f64, f64) = (8.0, 100.0);
 /// Equally good fits disagree if their best sizes differ by this factor.
@@ -81,7 +79,7 @@ pub(super) fn about(
         graded(
             "far",
             distance,
-            (FAR, never),
+            (Model::FAR, never),
             format!("The budget is {} times {side} run.", rounded(distance)),
         ),
         graded("wide", width, WIDE, format!("The best size is uncertain by a factor of {}.", rounded(width))),

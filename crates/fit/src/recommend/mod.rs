@@ -225,9 +225,9 @@ impl Model {
         }
         let range = self.support.flops;
         let flops = if flops < range.low {
-            range.low.min(flops * doubts::FAR)
+            range.low.min(flops * Self::FAR)
         } else {
-            range.high.max(flops / doubts::FAR)
+            range.high.max(flops / Self::FAR)
         };
         // A best size far outside the table is not to be trusted even for this, so the slice steps towards it.
         let ratios = self.support.tokens_per_param;
