@@ -41,7 +41,7 @@ fn next_narrows_a_table_and_lifts_a_refusal() {
         proposal["now"]["verdict"] == "refused" && proposal["expected"]["verdict"] != "refused",
         "{proposal}"
     );
-    assert!(stdout(&mut scratch.command(line)).contains("rest on a typical one"));
+    assert!(stdout(&mut scratch.command(line)).contains("supports no law yet"));
 
     for (words, cause) in [
         ("next runs.csv --flops 1e22 --run", "not a study"),
