@@ -144,6 +144,21 @@ fn the_ladder_forecasts_its_next_size() {
     assert!(error < 0.012 && covered == 1.0 && width < 0.03);
 }
 
+#[test]
+fn a_law_with_no_floor_is_forecast_well_once_it_is_named() {
+    let kaplan = |n: f64, d: f64| ((6.4e13 / n).powf(0.076 / 0.103) + 1.8e13 / d).powf(0.103);
+    let case = |seed| Case {
+        family: "simulated",
+        name: format!("no floor, seed {seed}"),
+        shown: with_noise(grid(6, kaplan), 0.002, seed),
+        hidden: vec![Run::new(3.2e9, 5.12e10, kaplan(3.2e9, 5.12e10))],
+    };
+    let cases = [0, 1, 2, 3].map(case);
+    let [default_error, ..] = score(&cases, &Options::default());
+    let [error, covered, _] = score(&cases, &with_law(Law::KaplanNd));
+    assert!(default_error < 0.05 && error < 0.005 && covered == 1.0);
+}
+
 /// Every combination of a lower, the chosen and a higher value of seven of the method's constants.
 fn variants() -> Vec<Method> {
     let variant = |index: usize| {
