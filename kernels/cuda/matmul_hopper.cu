@@ -77,8 +77,6 @@ DEV void fetch_for_cluster(u32 to, const TensorMap& map, int row, int column, u3
 }
 
 DEV void feed(const Args& args) {
-  UNROLL for (int i = 0; i <= BACKWARD; i++) tma_prefetch(&args.maps[i].a), tma_prefetch(&args.maps[i].b);
-  tma_prefetch(&args.maps[0].out);
   Ring ring;
   for_each_task(args, [&](const Task& task, int k_begin, int k_end) {
     const Maps& maps = args.maps[forms_weights(task)];

@@ -1,7 +1,7 @@
 // The two products behind attention and the narrow head. Four warps hold 64 rows of FEATURES values,
 // score them against a stream of 64-row tiles, and mix tiles by weights made from the scores.
-// On sm_90a, rows of more than 32 values use wgmma: a product is then only started by its call, and
-// `finish` waits for it.
+// WARPGROUP_PRODUCTS picks wgmma, for sm_90a and more than 32 features: a product is then only started
+// by its call, and `finish` waits for it.
 #pragma once
 #include "tile.cuh"
 
@@ -9,11 +9,6 @@ constexpr int ROWS = 64;
 constexpr int STEPS = (FEATURES + 15) / 16;
 constexpr int COLUMNS = STEPS > 4 ? 128 : STEPS > 2 ? 64 : 16 * STEPS;
 
-#if defined(__CUDA_ARCH_FEAT_SM90_ALL) && FEATURES > 32
-#define WARPGROUP_PRODUCTS 1
-#else
-#define WARPGROUP_PRODUCTS 0
-#endif
 constexpr int GROUPS = WARPGROUP_PRODUCTS ? COLUMNS / 8 : 2 * STEPS;
 
 using Rows = Tile<ROWS, COLUMNS>;

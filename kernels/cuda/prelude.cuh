@@ -169,7 +169,6 @@ DEV void barrier_wait(u32 barrier, u32 parity) {
 
 // ---- The tensor copy engine. `map` describes a matrix and the box that one copy moves. ----
 
-DEV void tma_prefetch(const void* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory"); }
 // Copies the box at (row, column), with zeros for what lies outside the matrix, and tells `barrier`.
 DEV void tma_load(u32 to, const void* map, int row, int column, u32 barrier) {
   asm volatile(

@@ -36,7 +36,10 @@ pub fn every_kernel(target: Target) -> Vec<Kernel> {
         Sampler::new(8192, 32, 100),
     ];
     let mut kernels = BTreeSet::new();
-    for tiles in Tiles::of(target) {
+    let targets = [false, target.is_hopper()].map(|mixes_with_wgmma| Target { mixes_with_wgmma, ..target });
+    for (tiles, target) in
+        Tiles::of(target).into_iter().flat_map(|tiles| targets.map(|target| (tiles, target)))
+    {
         for (sampler, context) in samples.iter().flat_map(|sampler| [(sampler, 64), (sampler, 128)]) {
             let batch = BatchShape { sequences: 1, context };
             let spec = SessionSpec { batch, micro_batch: None, optimizer: Some(AdamW::default()), seed: 0 };

@@ -10,12 +10,14 @@ pub struct Target {
     pub(crate) capability: (u32, u32),
     pub(crate) multiprocessors: usize,
     pub(crate) memory: u64,
+    /// Whether attention and the narrow head use `wgmma`. No GPU has run that form yet, so it is opt-in.
+    pub(crate) mixes_with_wgmma: bool,
 }
 
 impl Target {
     /// A GPU of this compute capability, with an H100's number of multiprocessors and its memory.
     pub fn new(major: u32, minor: u32) -> Self {
-        Self { capability: (major, minor), multiprocessors: 132, memory: 80 << 30 }
+        Self { capability: (major, minor), multiprocessors: 132, memory: 80 << 30, mixes_with_wgmma: false }
     }
 
     /// Whether it has `wgmma`, which later architectures dropped.

@@ -114,6 +114,8 @@ impl Context {
             }
             let target = Target {
                 capability: (major, minor),
+                mixes_with_wgmma: (major, minor) == (9, 0)
+                    && std::env::var_os("SCALELAB_WGMMA_ATTENTION").is_some_and(|value| value == "1"),
                 multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
                 memory: fetch(&doing, |bytes| sys::cuDeviceTotalMem_v2(bytes, device))? as u64,
             };

@@ -25,8 +25,6 @@ pub enum Tiles {
     Medium,
     /// 128 by 128, on `mma.sync`.
     Large,
-    /// 128 by 64, on Hopper's `wgmma`.
-    Hopper64,
     /// 128 by 128, on Hopper's `wgmma`.
     Hopper128,
     /// 128 by 192, on Hopper's `wgmma`.
@@ -36,7 +34,7 @@ pub enum Tiles {
 }
 
 impl Tiles {
-    pub(super) const HOPPER: [Self; 4] = [Self::Hopper256, Self::Hopper192, Self::Hopper128, Self::Hopper64];
+    pub(super) const HOPPER: [Self; 3] = [Self::Hopper256, Self::Hopper192, Self::Hopper128];
 
     /// Those that a GPU can run.
     pub(crate) fn of(target: Target) -> Vec<Self> {
@@ -47,7 +45,7 @@ impl Tiles {
     pub(super) fn width(self) -> usize {
         match self {
             Self::Small => 32,
-            Self::Medium | Self::Hopper64 => 64,
+            Self::Medium => 64,
             Self::Large | Self::Hopper128 => 128,
             Self::Hopper192 => 192,
             Self::Hopper256 => 256,

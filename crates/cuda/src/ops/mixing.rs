@@ -24,7 +24,7 @@ pub(super) struct Footprint {
 impl Footprint {
     /// The blocks that run side by side on a multiprocessor.
     pub fn resident(&self, target: Target) -> usize {
-        self.blocks[usize::from(self.features > 64)] - usize::from(!target.is_hopper())
+        self.blocks[usize::from(self.features > 64)] - usize::from(!target.mixes_with_wgmma)
     }
 
     pub fn apply(&self, target: Target, launch: Launch) -> Launch {
@@ -32,6 +32,7 @@ impl Footprint {
         let (tile, notes) = (ROWS * features.next_power_of_two().max(16) * 2, ROWS * 8);
         launch
             .define("FEATURES", features)
+            .define("WARPGROUP_PRODUCTS", target.mixes_with_wgmma && features > 32)
             .define("STAGES", stages)
             .define("BLOCKS", self.resident(target))
             .shared(own * tile + stages * (streamed * tile + notes))
