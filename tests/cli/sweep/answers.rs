@@ -37,8 +37,8 @@ fn the_smoke_preset_goes_from_text_to_an_answer_and_a_report() {
     assert!((0..=last).all(|row| flops[row] == 6.0 * params[row] * tokens[row]));
     assert_eq!(unique[..last], tokens[..last], "the ladder stays within one epoch");
     assert!(tokens[last] <= 2.0 * unique[last], "and the verification within two");
-    assert!(losses[..16].chunks(4).all(|branches| branches.is_sorted_by(|a, b| a > b)), "{losses:?}");
-    assert!(losses[15] < 0.9 * losses[3], "{losses:?}");
+    assert!(losses[..12].chunks(4).all(|branches| branches.is_sorted_by(|a, b| a > b)), "{losses:?}");
+    assert!(losses[last] < 0.9 * losses[3], "{losses:?}");
     let multiple = answer["budget"].as_f64().unwrap() / flops[last];
     assert!((6.5..15.0).contains(&multiple), "{multiple}");
 

@@ -4,7 +4,7 @@ use std::{fs, thread};
 
 use serde_json::{Value, json};
 
-use super::{Scratch, TINY};
+use super::{Scratch, TINY, prose};
 use crate::support::{json, refusal, stdout};
 
 const SMOKE: &str = "--preset smoke --corpus text.txt";
@@ -29,6 +29,7 @@ fn run_jobs(scratch: &Scratch, is_enough: impl Fn(&Value) -> bool) -> Value {
 #[test]
 fn the_stages_are_the_same_however_they_are_run() {
     let scratch = Scratch::new("");
+    scratch.write("text.txt", &prose(1, 400_000));
     thread::scope(|scope| {
         for threads in [1, 3] {
             let words = format!("sweep {SMOKE} --out raced --threads {threads}");
@@ -71,7 +72,7 @@ fn a_diverged_model_is_tried_again_at_half_the_rate() {
 
 #[test]
 fn verify_records_the_forecast_first_and_shows_a_miss_as_plainly_as_a_hit() {
-    let scratch = Scratch::new(TINY);
+    let scratch = Scratch::new(&TINY.replace("4096, 8192, 16384", "16384, 32768, 65536"));
     stdout(&mut scratch.command("sweep study.toml --out s"));
     assert!(scratch.read("s/report.html").contains("<code>scalelab verify s</code>"));
     fs::copy(scratch.path("s/runs.csv"), scratch.path("before.csv")).unwrap();
@@ -84,7 +85,8 @@ fn verify_records_the_forecast_first_and_shows_a_miss_as_plainly_as_a_hit() {
         "{record}"
     );
     let words = format!("predict before.csv --params {} --tokens {}", forecast["params"], forecast["tokens"]);
-    let predicted = stdout(&mut scratch.command(&words));
+    let unique = number(&forecast["tokens"]) / number(&forecast["epochs"]);
+    let predicted = stdout(scratch.command(&words).args(["--unique-tokens", &unique.to_string()]));
     assert!(predicted.contains(&format!("{:.3}", number(&forecast["loss"]))), "{record}\n{predicted}");
     assert_eq!(scratch.column("s", "loss")[12..], [record["measured"].to_string()]);
 
@@ -120,8 +122,9 @@ fn a_study_with_no_law_has_nothing_to_verify() {
 
 #[test]
 fn recommend_writes_the_file_that_trains_its_model() {
-    let scratch = Scratch::new(&format!("tune = true\n{}", TINY.replace("batch = 8", "dropout = 0.1")));
-    stdout(&mut scratch.command("sweep study.toml --out s"));
+    let scratch = Scratch::new("");
+    scratch.write("text.txt", &prose(1, 400_000));
+    stdout(&mut scratch.command(&format!("sweep {SMOKE} --no-verify --out s")));
     scratch.write("to/notes.txt", "");
     let words = "recommend s --flops 1e11 --write to/big.toml";
     let advice = json(&mut scratch.command(words));
