@@ -53,7 +53,8 @@ impl Machine {
     ) -> anyhow::Result<(Self, Option<Corpus>)> {
         choice.precision.map_or(Ok(()), |precision| study.check_precision(precision)).map_err(blame)?;
         let machine = Self::new(choice)?;
-        let moved = corpus.map(|path| machine.with_store(|store| study.corpus(store, Some(path)))).transpose()?;
+        let moved =
+            corpus.map(|path| machine.with_store(|store| study.corpus(store, Some(path)))).transpose()?;
         Ok((machine, moved))
     }
 
