@@ -56,9 +56,11 @@ impl Plan {
         let (passes, values) = (sequences / pass.sequences, network.layout().len().max(1));
         let most_shares = match spec.mode() {
             Mode::Evaluate => passes,
-            Mode::Train => (spec.batch.tokens() / SHARE_TOKENS)
-                .clamp(2, MOST_SHARES)
-                .min(1 + EXTRA_GRADIENT_VALUES / values),
+            Mode::Train => {
+                let worthwhile = (spec.batch.tokens() / SHARE_TOKENS).clamp(2, MOST_SHARES);
+                // A power of two divides evenly among the usual numbers of threads.
+                1 << worthwhile.min(1 + EXTRA_GRADIENT_VALUES / values).ilog2()
+            }
         };
         let shares = passes.min(most_shares);
         Self { pass, passes, shares, workers: shares.min(threads) }
